@@ -1,0 +1,1 @@
+"""Wayforge's library: scenes, rendering, data, models, training and evaluation."""

@@ -1,0 +1,1 @@
+"""LeRobot v3 datasets: writing, reading, sampling and validation."""

@@ -1,0 +1,81 @@
+"""Reads frames from a dataset's files, and streams them in an order that depends on the seed alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import simplejpeg
+
+from wayforge.contracts.errors import InputError
+from wayforge.data import schema
+
+_WINDOW_BYTES = 400 * 2**20  # of files, shuffled together in memory
+
+
+class Frames:
+    """Some of a dataset's files in memory, their images still compressed. Index it by column name."""
+
+    def __init__(self, folder: Path, files: Sequence[int]) -> None:
+        self.description = schema.Description.read(folder)
+        self.rig = self.description.rig
+        tables = [pq.read_table(schema.data_file(folder, number), use_threads=False) for number in files]
+        self._columns = {
+            name: np.concatenate([schema.from_arrow(table[name], feature) for table in tables])
+            for name, feature in schema.features(self.rig).items()
+            if feature["dtype"] != "image"
+        }
+        self._jpegs = [
+            [image.as_buffer() for table in tables for chunk in table[schema.image_key(name)].chunks for image in chunk.field("bytes")]
+            for name in self.rig.names
+        ]
+
+    def __len__(self) -> int:
+        return len(self["index"])
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._columns[name]
+
+    def images(self, rows: np.ndarray, views: Sequence[int] | None = None) -> np.ndarray:
+        """[*rows.shape, V, H, W, 3] uint8."""
+        cameras = self._jpegs if views is None else [self._jpegs[view] for view in views]
+        images = np.empty((rows.size, len(cameras), self.rig.height, self.rig.width, 3), np.uint8)
+        for frame, row in zip(images, rows.ravel().tolist(), strict=True):
+            for image, jpegs in zip(frame, cameras, strict=True):
+                simplejpeg.decode_jpeg(jpegs[row], buffer=image)
+        return images.reshape(*rows.shape, *images.shape[1:])
+
+    def earlier(self, rows: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """The rows that many seconds before `rows`, or the first of their episodes. Broadcasts."""
+        return rows - np.minimum(np.rint(np.multiply(seconds, schema.FPS)).astype(int), self["frame_index"][rows])
+
+
+class Stream:
+    """An endless shuffle of a dataset's training frames, in which any position can be read directly.
+
+    Each epoch deals the files into windows that fit in memory, and shuffles the frames within each.
+    """
+
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.folder, self.seed = folder, seed
+        description = schema.Description.read(folder)
+        self._files = np.array(description.files_of("train"))
+        if not len(self._files):
+            raise InputError(f"{folder} has no training frames. Add scenes under scenes.train.")
+        self._sizes = np.array([file["frames"] for file in description.files])
+        size = sum(schema.data_file(folder, number).stat().st_size for number in self._files)
+        self._windows = min(size // _WINDOW_BYTES + 1, len(self._files))
+        self._loaded: tuple[tuple[int, int], Frames, np.ndarray] | None = None
+
+    def take(self, position: int, count: int) -> tuple[Frames, np.ndarray]:
+        """The frames and rows of `count` samples from `position`. At the end of a window they wrap to its start."""
+        epoch, offset = divmod(position, int(self._sizes[self._files].sum()))
+        windows = np.array_split(np.random.default_rng([self.seed, epoch]).permutation(self._files), self._windows)
+        starts = np.cumsum([0, *(self._sizes[files].sum() for files in windows)])
+        window = int(np.searchsorted(starts, offset, side="right")) - 1
+        if self._loaded is None or self._loaded[0] != (epoch, window):
+            self._loaded = None  # free the old window before reading the next
+            frames = Frames(self.folder, windows[window].tolist())
+            self._loaded = (epoch, window), frames, np.random.default_rng([self.seed, epoch, window]).permutation(len(frames))
+        _, frames, order = self._loaded
+        return frames, order.take(offset - starts[window] + np.arange(count), mode="wrap")

@@ -1,0 +1,94 @@
+"""What a Wayforge dataset holds: LeRobot v3 features, and `meta/wayforge.json` beside them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
+from wayforge.contracts.errors import InputError
+from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
+from wayforge.rollout.terms import STEPS_A_FRAME
+
+FORMAT_VERSION = 1
+FPS = round(1 / (CONTROL_PERIOD * STEPS_A_FRAME))
+DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+FILES_A_CHUNK = 1000
+TASK = "Go to the goal point."
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+def image_key(camera: str) -> str:
+    return f"observation.images.{camera}"
+
+
+def features(rig: Rig) -> dict[str, dict]:
+    """LeRobot's description of each column. `world.*` is privileged: labels and rewards may read it, inputs may not."""
+
+    def feature(dtype: str, *shape: int, names: str = "") -> dict:
+        return {"dtype": dtype, "shape": list(shape), "names": names.split() or None}
+
+    views = len(rig.cameras)
+    return {
+        **{image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels") for name in rig.names},
+        "observation.state": feature("float32", 3, names="x y yaw"),
+        "observation.goal": feature("float32", 2, names="forward left"),
+        "action": feature("float32", HORIZON, 5),
+        "affordance.pixel": feature("float32", 3, names="view u v"),
+        "affordance.intent": feature("float32", 3, names="view u v"),
+        "world.ranges": feature("float32", views, RANGE_COLUMNS),
+        "world.pose": feature("float64", 3, names="x y yaw"),
+        "world.mounts": feature("float32", views, 3),
+        "timestamp": feature("float32", 1),
+        **{name: feature("int64", 1) for name in ("scene_index", "frame_index", "episode_index", "index", "task_index")},
+    }
+
+
+def to_arrow(values: np.ndarray | list[bytes], feature: dict) -> pa.Array:
+    if feature["dtype"] == "image":
+        return pa.StructArray.from_arrays([pa.array(values, pa.binary()), pa.nulls(len(values), pa.string())], fields=_IMAGE)
+    array = pa.array(np.asarray(values, feature["dtype"]).ravel())
+    for size in reversed(feature["shape"]) if feature["shape"] != [1] else ():
+        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, size, dtype=np.int32), array)
+    return array
+
+
+def from_arrow(column: pa.ChunkedArray, feature: dict) -> np.ndarray:
+    """A numeric column as [rows, *shape], or as [rows] for a scalar."""
+    values = column.combine_chunks()
+    while pa.types.is_list(values.type):
+        values = values.flatten()
+    return values.to_numpy(zero_copy_only=False).reshape(len(column), *(feature["shape"] if feature["shape"] != [1] else ()))
+
+
+def data_file(folder: Path, number: int) -> Path:
+    chunk, file = divmod(number, FILES_A_CHUNK)
+    return folder / DATA_PATH.format(chunk_index=chunk, file_index=file)
+
+
+@dataclass(frozen=True)
+class Description:
+    """The contents of `meta/wayforge.json`."""
+
+    rig: Rig
+    body: Body
+    scenes: list[str]
+    """What `scene_index` refers to."""
+    files: list[dict]
+    """The `split` and number of `frames` of each data file."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        path = folder / "meta/wayforge.json"
+        try:
+            stored = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"{folder} is not a whole Wayforge dataset ({error}). Run `wayforge generate`.") from error
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has dataset format {stored['format_version']}. Upgrade Wayforge to read it.")
+        return cls(Rig.from_dict(stored["rig"]), Body(**stored["body"]), stored["scenes"], stored["files"])
+
+    def files_of(self, split: str) -> list[int]:
+        return [number for number, file in enumerate(self.files) if file["split"] == split]

@@ -1,0 +1,110 @@
+"""Workers write shards; one last step numbers them into a LeRobot v3 dataset."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import simplejpeg
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.robot import Body
+from wayforge.data import schema
+from wayforge.rollout.demonstration import Demonstration
+
+_JPEG_QUALITY = 90
+_QUANTILES = (1, 10, 50, 90, 99)
+
+
+def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]]) -> None:
+    """Write (scene index, demonstration) pairs, with episodes and frames numbered from zero."""
+    features, tables, frames = schema.features(rig), [], 0
+    for episode, (scene, shown) in enumerate(demonstrations):
+        steps = np.arange(len(shown.images))
+        columns: dict = shown.columns | {"timestamp": steps / schema.FPS, "frame_index": steps, "index": steps + frames}
+        columns |= {"scene_index": 0 * steps + scene, "episode_index": 0 * steps + episode, "task_index": 0 * steps}
+        for view, name in enumerate(rig.names):
+            columns[schema.image_key(name)] = [simplejpeg.encode_jpeg(image, _JPEG_QUALITY) for image in shown.images[:, view]]
+        tables.append(pa.table({name: schema.to_arrow(columns[name], feature) for name, feature in features.items()}))
+        frames += len(steps)
+    _write_frames(pa.concat_tables(tables), path)
+
+
+def _write_frames(table: pa.Table, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, path, compression="snappy", use_dictionary=False, write_statistics=False)
+
+
+def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: Body, scenes: list[str]) -> dict:
+    """Join (split, shard) pairs, grouped by split, into `folder`. Returns LeRobot's `info`."""
+    features = schema.features(rig)
+    episodes: list[dict] = []
+    splits: dict[str, list[int]] = {}
+    files, frames = [], 0
+    for number, (split, shard) in enumerate(shards):
+        table = pq.read_table(shard)
+        lengths = np.bincount(table["episode_index"].to_numpy()).tolist()
+        for name, offset in (("index", frames), ("episode_index", len(episodes))):
+            table = table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + offset))
+        _write_frames(table, schema.data_file(folder, number))
+        files.append({"split": split, "frames": len(table)})
+        splits.setdefault(split, [len(episodes), 0])[1] = len(episodes) + len(lengths)
+        for length in lengths:
+            episodes.append(
+                {
+                    "episode_index": len(episodes),
+                    "tasks": [schema.TASK],
+                    "length": length,
+                    "dataset_from_index": frames,
+                    "dataset_to_index": frames + length,
+                    "data/chunk_index": number // schema.FILES_A_CHUNK,
+                    "data/file_index": number % schema.FILES_A_CHUNK,
+                    "meta/episodes/chunk_index": 0,
+                    "meta/episodes/file_index": 0,
+                }
+            )
+            frames += length
+    info = {
+        "codebase_version": "v3.0",
+        "robot_type": "planar",
+        "fps": schema.FPS,
+        "total_episodes": len(episodes),
+        "total_frames": frames,
+        "total_tasks": 1,
+        "chunks_size": schema.FILES_A_CHUNK,
+        "splits": {split: f"{first}:{last}" for split, (first, last) in splits.items()},
+        "data_path": schema.DATA_PATH,
+        "video_path": None,
+        "features": features,
+    }
+    meta, paths = folder / "meta", [schema.data_file(folder, number) for number in range(len(shards))]
+    _write_frames(pa.Table.from_pylist(episodes), meta / "episodes/chunk-000/file-000.parquet")
+    pd.DataFrame({"task_index": [0]}, index=pd.Index([schema.TASK], name="task")).to_parquet(meta / "tasks.parquet")
+    documents = {
+        "info": info,
+        "stats": {name: _statistics(paths, name, feature) for name, feature in features.items()},
+        "wayforge": {"format_version": schema.FORMAT_VERSION, **asdict(schema.Description(rig, body, scenes, files))},
+    }
+    for name, document in documents.items():
+        (meta / f"{name}.json").write_text(json.dumps(document, indent=1))
+    return info
+
+
+def _statistics(paths: list[Path], name: str, feature: dict) -> dict:
+    """Exact over all rows for numbers, and over an even sample of frames for images."""
+    if feature["dtype"] == "image":
+        columns = (pq.read_table(path, columns=[name])[name] for path in paths[:: len(paths) // 8 + 1])
+        jpegs = [image["bytes"] for column in columns for image in column[:: len(column) // 16 + 1].to_pylist()]
+        values = np.array([simplejpeg.decode_jpeg(jpeg)[::4, ::4] for jpeg in jpegs]).reshape(-1, 3, 1, 1) / 255
+        count = len(jpegs)
+    else:
+        parts = [schema.from_arrow(pq.read_table(path, columns=[name])[name], feature) for path in paths]
+        values = np.concatenate(parts).reshape(-1, *feature["shape"])
+        count = len(values)
+    found = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0, dtype=float), "std": values.std(0, dtype=float)}
+    found |= zip((f"q{share:02d}" for share in _QUANTILES), np.percentile(values, _QUANTILES, axis=0), strict=True)
+    return {key: value.tolist() for key, value in found.items()} | {"count": [count]}

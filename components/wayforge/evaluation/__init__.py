@@ -1,0 +1,1 @@
+"""Closed-loop scores, baselines and reports."""

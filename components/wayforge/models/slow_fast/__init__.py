@@ -1,0 +1,1 @@
+"""ABot-N1: a VLM picks a pixel to walk to, and an action expert follows it."""

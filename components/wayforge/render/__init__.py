@@ -1,0 +1,1 @@
+"""Cameras in a scene to RGB, depth and instance ids."""

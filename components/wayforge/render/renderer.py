@@ -1,0 +1,98 @@
+"""The renderer's contract, and its CPU implementation."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from wayforge.contracts.cameras import Rig, optical_axes
+from wayforge.render.raycast import cast_rays
+from wayforge.render.resolve import draw_views, new_scratch
+from wayforge.render.surfaces import pack
+from wayforge.world.scene import Scene
+
+Device = Literal["cpu", "cuda"]
+_PIXELS_A_THREAD = 100_000  # below this, starting a thread costs more than it saves
+
+
+class Views(NamedTuple):
+    """A batch of cameras in the world."""
+
+    positions: np.ndarray
+    """[N, 3]."""
+    axes: np.ndarray
+    """[N, 3, 3]; the columns are right, down and forward."""
+    intrinsics: np.ndarray
+    """[N, 3]: focal length, cx and cy."""
+    gains: np.ndarray
+    """[N, 3]: exposure of red, green and blue."""
+    width: int
+    height: int
+
+
+class Frames(NamedTuple):
+    rgb: np.ndarray
+    """[N, H, W, 3] uint8."""
+    depth: np.ndarray
+    """[N, H, W] metres along the optical axis; 0 where there is nothing."""
+    instance: np.ndarray
+    """[N, H, W]: an index into the scene's objects, or -1."""
+
+
+def rig_views(rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None) -> Views:
+    """The cameras of robots at `poses` [B, 3], robot by robot. `mounts` and `gains` are [B, V, 3]."""
+    at = np.repeat(poses, len(rig.cameras), axis=0)
+    turned = np.tile(rig.mounts, (len(poses), 1)) if mounts is None else mounts.reshape(-1, 3).copy()
+    turned[:, 0] += at[:, 2]
+    at[:, 2] = turned[:, 2]
+    exposure = np.ones_like(at) if gains is None else gains.reshape(-1, 3)
+    return Views(at, optical_axes(turned), np.tile(rig.intrinsics, (len(poses), 1)), exposure, rig.width, rig.height)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Renderer:
+    """Draws one scene with the CPU rasteriser, on `threads` cores (all by default)."""
+
+    def __init__(self, scene: Scene, threads: int | None = None) -> None:
+        self.bvh, self.surfaces, self.origin = pack(scene)
+        self.one_sided = scene.mesh.one_sided
+        self.threads = threads or available_cores()
+
+    def render(self, views: Views) -> Frames:
+        shape = (len(views.positions), views.height, views.width)
+        depth, instance = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        return Frames(self._draw(views, lambda part: (depth[part], instance[part])), depth, instance)
+
+    def rgb(self, views: Views) -> np.ndarray:
+        """Colour alone, which needs a quarter of the memory."""
+        shape = (1, views.height, views.width)
+        return self._draw(views, lambda _: (np.empty(shape, np.float32), np.empty(shape, np.int32)))
+
+    def cast(self, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """The world points [N, 3] where rays first meet the scene; NaN where they never do."""
+        return origins + rays * cast_rays(self.bvh, origins - self.origin, rays, self.one_sided)[:, None]
+
+    def _draw(self, views: Views, buffers: Callable[[slice], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        rows = self._rows(views)
+        rgb = np.empty((len(rows), views.height, views.width * 3), np.uint8)
+
+        def draw(part: slice) -> None:
+            draw_views(self.bvh, self.surfaces, rows[part], self.one_sided, new_scratch(), rgb[part], *buffers(part))
+
+        threads = min(self.threads, rgb.size // (3 * _PIXELS_A_THREAD))
+        if threads <= 1:
+            draw(slice(None))
+        else:
+            share = max(len(rows) // (4 * threads), 1)
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(draw, (slice(first, first + share) for first in range(0, len(rows), share))))
+        return rgb.reshape(len(rows), views.height, views.width, 3)
+
+    def _rows(self, views: Views) -> np.ndarray:
+        axes = views.axes.transpose(0, 2, 1).reshape(-1, 9)
+        return np.concatenate([views.positions - self.origin, axes, views.intrinsics, views.gains], 1, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""The closed loop that records demonstrations and evaluates policies."""

@@ -1,0 +1,32 @@
+"""The terms on which episodes are run and recorded."""
+
+from pydantic import Field, PositiveInt
+
+from wayforge.robots.odometry import OdometryNoise
+from wayforge.settings import Settings
+
+STEPS_A_FRAME = 2  # demonstrations keep every second step, since neighbours teach little more
+
+
+class Terms(Settings):
+    step_limit: PositiveInt = 400
+    """Control periods before an episode times out."""
+    reason_latency: int = Field(1, ge=0, le=3)
+    """Control periods that the slow system's answer takes to reach the fast one."""
+    odometry: OdometryNoise = OdometryNoise()
+
+
+class Variation(Settings):
+    """How demonstrations depart from the ideal, so that a policy learns to recover."""
+
+    wobble: float = Field(0.15, ge=0, le=1)
+    """Noise on each step, as a share of its length."""
+    strays: float = Field(0.05, ge=0, le=0.5)
+    """The chance at each step of setting off in a wrong direction for a few more."""
+    wrong_turns: float = Field(0.5, ge=0, le=1)
+    """The share of episodes that first head into a dead end, if there is one."""
+    exposure: float = Field(0.5, ge=0, le=2)
+    """The range of brightness, as a natural logarithm."""
+    mount_angle: float = Field(0.02, ge=0, le=0.3)
+    """The greatest error in a camera's yaw and pitch, in radians."""
+    mount_height: float = Field(0.025, ge=0, le=0.3)

@@ -1,0 +1,1 @@
+"""One module a task: its episodes, expert, labels and success rule."""

@@ -1,0 +1,40 @@
+"""A scene made ready for one robot."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.robot import Body
+from wayforge.render.renderer import Device, Renderer, rig_views
+from wayforge.world.footprint import STEP_HEIGHT
+from wayforge.world.sources import open_scene
+
+
+class Site:
+    def __init__(self, source: str, body: Body, device: Device = "cpu", threads: int = 1) -> None:
+        self.source, self.body, self._device, self._threads = source, body, device, threads
+        self.scene = open_scene(source)
+        self.grid = self.scene.walkability(body.height)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        if self._device == "cuda":
+            from wayforge.render.cuda import CudaRenderer
+
+            return CudaRenderer(self.scene)
+        return Renderer(self.scene, self._threads)
+
+    def look(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None) -> np.ndarray:
+        """[B, V, H, W, 3]: what robots at `poses` [B, 3] see."""
+        return self.renderer.rgb(rig_views(rig, poses, mounts, gains)).reshape(len(poses), -1, rig.height, rig.width, 3)
+
+    def pixel_clearance(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """Back-project pixels [N, 3] through the scene's depth, and return each point's metres from blocked ground.
+
+        It is 0 for a pixel that shows anything but floor. `poses` is [N, 3] and `mounts` is [N, V, 3].
+        """
+        own = mounts[np.arange(len(pixels)), pixels[:, 0].astype(int)].astype(float)
+        own[:, 0] += poses[:, 2]
+        points = self.renderer.cast(np.column_stack([poses[:, :2], own[:, 2]]), rig.rays(pixels, own))
+        return np.where(np.abs(points[:, 2]) <= STEP_HEIGHT, self.grid.clearance(points[:, :2]), 0.0)

@@ -1,0 +1,31 @@
+"""Which scenes train, which choose between checkpoints, and which are reported."""
+
+from typing import Literal, get_args
+
+from pydantic import NonNegativeInt, field_validator
+
+from wayforge.settings import Settings
+from wayforge.world.procedural.kinds import Kind
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+class SceneSet(Settings):
+    generated: NonNegativeInt
+    kinds: tuple[Kind, ...] = ("home", "office")
+    """Taken in turn, so a kind that is listed twice is twice as common."""
+    imported: tuple[str, ...] = ()
+    """Folders written by `wayforge scene import`."""
+
+    @field_validator("kinds")
+    @classmethod
+    def _some_kind(cls, kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
+        if not kinds:
+            raise ValueError("name at least one kind")
+        return kinds
+
+    def sources(self, split: Split, seed: int) -> list[str]:
+        """Scene names. Each split owns a residue of the generator's seeds, so no two ever meet, whatever `seed` is."""
+        seeds = (3 * (seed * 10**7 + index) + SPLITS.index(split) for index in range(self.generated))
+        return [f"{self.kinds[index % len(self.kinds)]}:{value}" for index, value in enumerate(seeds)] + list(self.imported)

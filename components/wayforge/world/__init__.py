@@ -1,0 +1,1 @@
+"""Scenes: generated or imported geometry, and where a robot can stand in it."""

@@ -1,0 +1,1 @@
+"""Users' meshes and maps, converted to metres with Z up."""

@@ -1,0 +1,1 @@
+"""Stages, the Prefect flows that chain them, and the command line."""

@@ -1,0 +1,1 @@
+"""Each stage turns a config and input folders into one output folder."""

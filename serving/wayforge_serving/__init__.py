@@ -1,0 +1,1 @@
+"""A policy behind Triton, and its client."""
