@@ -19,16 +19,16 @@ class Frames:
     def __init__(self, folder: Path, files: Sequence[int]) -> None:
         self.description = schema.Description.read(folder)
         self.rig = self.description.rig
-        tables = [pq.read_table(schema.data_file(folder, number), use_threads=False) for number in files]
-        self._columns = {
-            name: np.concatenate([schema.from_arrow(table[name], feature) for table in tables])
-            for name, feature in schema.features(self.rig).items()
-            if feature["dtype"] != "image"
-        }
-        self._jpegs = [
-            [image.as_buffer() for table in tables for chunk in table[schema.image_key(name)].chunks for image in chunk.field("bytes")]
-            for name in self.rig.names
-        ]
+        numeric = {name: feature for name, feature in schema.features(self.rig).items() if feature["dtype"] != "image"}
+        parts: dict[str, list[np.ndarray]] = {name: [] for name in numeric}
+        self._jpegs: list[list[bytes]] = [[] for _ in self.rig.names]
+        for number in files:
+            table = pq.read_table(schema.data_file(folder, number), use_threads=False)
+            for name, feature in numeric.items():
+                parts[name].append(schema.from_arrow(table[name], feature))
+            for jpegs, name in zip(self._jpegs, self.rig.names, strict=True):
+                jpegs += table[schema.image_key(name)].combine_chunks().field("bytes").to_pylist()
+        self._columns = {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
     def __len__(self) -> int:
         return len(self["index"])

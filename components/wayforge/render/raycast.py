@@ -6,8 +6,9 @@ import numpy as np
 from numba import njit
 from numpy import float32
 
-from wayforge.render.bvh import MAX_DEPTH, Bvh
+from wayforge.render.bvh import MAX_DEPTH, Bvh, build_bvh
 from wayforge.render.shading import NEAR, Vector, shared
+from wayforge.world.scene import Mesh
 
 _FAR = 1e9
 
@@ -82,7 +83,7 @@ def nearest_hit(bvh: Bvh, origin: Vector, ray: Vector, one_sided: bool, stack: n
 
 
 @njit(cache=True)
-def cast_rays(bvh: Bvh, origins: np.ndarray, rays: np.ndarray, one_sided: bool) -> np.ndarray:
+def _cast_rays(bvh: Bvh, origins: np.ndarray, rays: np.ndarray, one_sided: bool) -> np.ndarray:
     """The distance [N] along each ray, in its own lengths; NaN where it meets nothing."""
     stack, depths = np.empty(MAX_DEPTH, np.int32), np.empty(len(rays))
     for n in range(len(rays)):
@@ -90,3 +91,15 @@ def cast_rays(bvh: Bvh, origins: np.ndarray, rays: np.ndarray, one_sided: bool) 
         triangle, depth = nearest_hit(bvh, origin, ray, one_sided, stack)
         depths[n] = depth if triangle >= 0 else np.nan
     return depths
+
+
+class RayCaster:
+    """Depth along single rays, on the CPU."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._origin, self._one_sided = mesh.triangles[0, 0].copy(), mesh.one_sided
+        self._bvh, _ = build_bvh(mesh.triangles - self._origin)
+
+    def cast(self, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """The world points [N, 3] where rays first meet the mesh; NaN where they never do."""
+        return origins + rays * _cast_rays(self._bvh, origins - self._origin, rays, self._one_sided)[:, None]

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wayforge.contracts.cameras import Rig, optical_axes
-from wayforge.render.raycast import cast_rays
 from wayforge.render.resolve import draw_views, new_scratch
 from wayforge.render.surfaces import pack
 from wayforge.world.scene import Scene
@@ -72,10 +71,6 @@ class Renderer:
         """Colour alone, which needs a quarter of the memory."""
         shape = (1, views.height, views.width)
         return self._draw(views, lambda _: (np.empty(shape, np.float32), np.empty(shape, np.int32)))
-
-    def cast(self, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
-        """The world points [N, 3] where rays first meet the scene; NaN where they never do."""
-        return origins + rays * cast_rays(self.bvh, origins - self.origin, rays, self.one_sided)[:, None]
 
     def _draw(self, views: Views, buffers: Callable[[slice], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         rows = self._rows(views)

@@ -6,6 +6,7 @@ import numpy as np
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.robot import Body
+from wayforge.render.raycast import RayCaster
 from wayforge.render.renderer import Device, Renderer, rig_views
 from wayforge.world.footprint import STEP_HEIGHT
 from wayforge.world.sources import open_scene
@@ -29,6 +30,14 @@ class Site:
         """[B, V, H, W, 3]: what robots at `poses` [B, 3] see."""
         return self.renderer.rgb(rig_views(rig, poses, mounts, gains)).reshape(len(poses), -1, rig.height, rig.width, 3)
 
+
+class Ground:
+    """Judges pixels in a scene. It keeps only shape, so hundreds fit in memory."""
+
+    def __init__(self, source: str, body: Body) -> None:
+        scene = open_scene(source)
+        self.grid, self._caster = scene.walkability(body.height), RayCaster(scene.mesh)
+
     def pixel_clearance(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Back-project pixels [N, 3] through the scene's depth, and return each point's metres from blocked ground.
 
@@ -36,5 +45,5 @@ class Site:
         """
         own = mounts[np.arange(len(pixels)), pixels[:, 0].astype(int)].astype(float)
         own[:, 0] += poses[:, 2]
-        points = self.renderer.cast(np.column_stack([poses[:, :2], own[:, 2]]), rig.rays(pixels, own))
+        points = self._caster.cast(np.column_stack([poses[:, :2], own[:, 2]]), rig.rays(pixels, own))
         return np.where(np.abs(points[:, 2]) <= STEP_HEIGHT, self.grid.clearance(points[:, :2]), 0.0)

@@ -53,10 +53,18 @@ class Walkability:
 
     def main_space(self, radius: float) -> np.ndarray:
         """Mask of where a disc's centre can be, less pockets under a third of the largest connected space."""
+        labels, sizes = self._spaces(radius)
+        return (sizes > sizes.max() / 3)[labels]
+
+    def largest_space(self, radius: float) -> float:
+        """Square metres of the largest connected space that a disc's centre can roam."""
+        return float(self._spaces(radius)[1].max()) * self.resolution**2
+
+    def _spaces(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
         labels, _ = ndimage.label(self.room * self.resolution > radius)
         sizes = np.bincount(labels.ravel())
         sizes[0] = 0
-        return (sizes > sizes.max() / 3)[labels]
+        return labels, sizes
 
 
 @njit(cache=True)

@@ -1,0 +1,111 @@
+"""Any transformers image-text-to-text model, behind one way to encode prompts and to continue them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+
+from wayforge.contracts.errors import InputError
+from wayforge.models.columns import TOKENS, ColumnConfig
+
+Prompt = list[str | np.ndarray]
+"""Text and [H, W, 3] uint8 images, in reading order."""
+Encoded = dict[str, torch.Tensor]
+
+
+class Backbone:
+    def __init__(self, model: Any, processor: Any) -> None:
+        self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
+        self.tokenizer.padding_side = "left"
+
+    @classmethod
+    def load(cls, name: str | Path, **processor_options: Any) -> "Backbone":
+        """From a folder or a Hugging Face name."""
+        try:
+            options: dict[str, Any] = {"dtype": torch.float32, "use_safetensors": True, "use_kernels": False}
+            if _is_tiny(AutoConfig.from_pretrained(name)):
+                options["attn_implementation"] = "eager"  # on prompts this short, twice as fast as the fused kernel
+            model = AutoModelForImageTextToText.from_pretrained(name, **options)
+            return cls(model, AutoProcessor.from_pretrained(name, **processor_options))
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot load {name} as an image-text-to-text model: {error}") from error
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.processor.save_pretrained(folder)
+
+    def add_tokens(self, tokens: list[str]) -> None:
+        self.tokenizer.add_tokens(tokens)
+        if len(self.tokenizer) > self.model.get_input_embeddings().num_embeddings:
+            self.model.resize_token_embeddings(len(self.tokenizer), mean_resizing=False)
+
+    def encode(self, prompts: Sequence[Prompt], answers: Sequence[str] | None = None) -> Encoded:
+        """Left-padded model inputs that end where the answer starts, or with the answer and its end token."""
+        endings = [answer + self.tokenizer.eos_token for answer in answers] if answers else [""] * len(prompts)
+        images = [[part for part in prompt if not isinstance(part, str)] for prompt in prompts]
+        if _is_tiny(self.model.config):
+            return self._encode_columns(prompts, endings, images)
+        texts = self.processor.apply_chat_template([chat(prompt) for prompt in prompts], add_generation_prompt=True, tokenize=False)
+        texts = [text + ending for text, ending in zip(texts, endings, strict=True)]
+        bos = self.tokenizer.bos_token
+        special = not (bos and texts[0].startswith(bos))
+        return dict(self.processor(text=texts, images=images, padding=True, add_special_tokens=special, return_tensors="pt"))
+
+    def _encode_columns(self, prompts: Sequence[Prompt], endings: list[str], images: list[list[np.ndarray]]) -> Encoded:
+        """What the processor returns, without the per-image overhead that would outweigh so small a model."""
+        slots = self.processor.image_token * TOKENS
+        texts = ["".join(part if isinstance(part, str) else slots for part in prompt) for prompt in prompts]
+        rows = [self.tokenizer.backend_tokenizer.encode(text + ending).ids for text, ending in zip(texts, endings, strict=True)]
+        ids = np.full((len(rows), max(map(len, rows))), self.tokenizer.pad_token_id)
+        for padded, row in zip(ids, rows, strict=True):
+            padded[-len(row) :] = row
+        return {
+            "input_ids": torch.from_numpy(ids),
+            "attention_mask": torch.from_numpy(ids != self.tokenizer.pad_token_id).long(),
+            "pixel_values": torch.from_numpy(np.stack([image for own in images for image in own])).permute(0, 3, 1, 2),
+        }
+
+
+def _is_tiny(config: Any) -> bool:
+    return isinstance(getattr(config, "vision_config", None), ColumnConfig)
+
+
+def chat(prompt: Prompt) -> list[dict]:
+    content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in prompt]
+    return [{"role": "user", "content": content}]
+
+
+class Continuation:
+    """Runs each prompt through the model once, then extends `copies` continuations of it. Gradients flow throughout."""
+
+    def __init__(self, model: Any, encoded: Encoded, copies: int = 1) -> None:
+        device = next(model.parameters()).device
+        encoded = {name: tensor.to(device) for name, tensor in encoded.items()}
+        outputs = model(**encoded, use_cache=True, logits_to_keep=1)
+        self._model, self._cache = model, outputs.past_key_values
+        source = torch.arange(len(outputs.logits), device=device).repeat_interleave(copies)
+        if copies > 1:
+            self._cache.reorder_cache(source)
+        self._mask = encoded["attention_mask"][source]
+        # Multimodal rotary positions run behind the token count, by an offset that the prompt's pass leaves here.
+        offsets = next((m.rope_deltas for m in (model, *_wrapped(model)) if getattr(m, "rope_deltas", None) is not None), None)
+        self._offsets = None if offsets is None else offsets[source]
+        self.logits = outputs.logits[source, -1].float()
+        """[N x copies, vocabulary], for the token that follows the prompt."""
+
+    def extend(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Append tokens [N x copies, L], and return the logits that follow each of them."""
+        self._mask = torch.cat([self._mask, torch.ones_like(tokens)], 1)
+        inputs = {"input_ids": tokens, "attention_mask": self._mask, "past_key_values": self._cache, "use_cache": True}
+        if self._offsets is not None:
+            inputs["position_ids"] = (self._mask.cumsum(1)[:, -tokens.shape[1] :] - 1 + self._offsets).expand(3, -1, -1)
+        return self._model(**inputs).logits.float()
+
+
+def _wrapped(model: Any) -> list[Any]:
+    """The modules nested under `model` as `.module` or `.model`, outermost first."""
+    inner = getattr(model, "module", None) or getattr(model, "model", None)
+    return [inner, *_wrapped(inner)] if inner is not None else []

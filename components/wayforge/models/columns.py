@@ -1,0 +1,82 @@
+"""A small convolutional front end that sees an image as upright strips. Both systems of the CPU presets share it.
+
+Importing this module registers it with transformers, so it can be the vision tower of a stock LLaVA.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from wayforge.contracts.cameras import RANGE_COLUMNS
+
+TOKENS = 8  # an image, for a language model
+FEATURES = 64  # a strip
+
+
+def _convolution(inputs: int, outputs: int, kernel: Any, stride: Any, padding: Any) -> nn.Sequential:
+    # Hardswish, since ReLU's backward pass in bfloat16 takes four times as long on a CPU.
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs), nn.Hardswish())
+
+
+class ColumnNet(nn.Module):
+    """Images [N, 3, H, W] of 0 to 255 -> features [N, RANGE_COLUMNS, FEATURES]."""
+
+    def __init__(self, image_height: int) -> None:
+        super().__init__()
+        rows = -(-(image_height // 4) // 4)
+        self.trunk = nn.Sequential(
+            _convolution(3, 32, 4, 4, 0),
+            _convolution(32, 48, 3, (2, 1), 1),
+            _convolution(48, 48, 3, 1, 1),
+            _convolution(48, 64, 3, (2, 1), 1),
+            _convolution(64, 128, (rows, 1), 1, 0),
+        )
+        self.context = _convolution(128, 128, (1, 3), 1, (0, 1))
+        self.out = nn.Sequential(nn.Linear(128, FEATURES), nn.LayerNorm(FEATURES))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        device = images.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else next(self.parameters()).dtype
+        # Dividing by the mean brightness takes exposure out of the problem.
+        brightness = images[:, :, ::8, ::8].to(torch.float32).mean((1, 2, 3), keepdim=True) + 10
+        strips = self.trunk(images.to(dtype, memory_format=torch.channels_last, copy=True).div_(brightness.to(dtype)).sub_(1))
+        if strips.shape[-1] != RANGE_COLUMNS:
+            strips = functional.adaptive_avg_pool2d(strips, (1, RANGE_COLUMNS))
+        return self.out((strips + self.context(strips))[:, :, 0].transpose(1, 2))
+
+
+class ColumnConfig(PreTrainedConfig):
+    model_type = "wayforge_columns"
+
+    def __init__(self, image_height: int = 64, frozen: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.image_height, self.frozen = image_height, frozen
+        self.hidden_size = FEATURES * RANGE_COLUMNS // TOKENS
+
+
+class ColumnTower(PreTrainedModel):
+    """`ColumnNet` as a vision tower, with neighbouring strips joined into one token."""
+
+    config_class = ColumnConfig
+    main_input_name = "pixel_values"
+
+    def __init__(self, config: ColumnConfig) -> None:
+        super().__init__(config)
+        self.net = ColumnNet(config.image_height)
+        self.post_init()
+
+    def forward(self, pixel_values: torch.Tensor, **_: Any) -> BaseModelOutputWithPooling:
+        if self.config.frozen and self.net.training:
+            self.net.eval()
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.frozen):
+            tokens = self.net(pixel_values).reshape(len(pixel_values), TOKENS, -1)
+        return BaseModelOutputWithPooling(last_hidden_state=tokens, hidden_states=(tokens,))
+
+
+AutoConfig.register(ColumnConfig.model_type, ColumnConfig)
+AutoModel.register(ColumnConfig, ColumnTower)

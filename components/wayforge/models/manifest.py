@@ -1,0 +1,38 @@
+"""A checkpoint's `wayforge.json`: what it is, and the digest of each file that makes it whole. Needs no torch."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from wayforge.contracts.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "wayforge.json"
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_manifest(folder: Path, description: dict) -> None:
+    files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+    (folder / MANIFEST).write_text(json.dumps({"format_version": FORMAT_VERSION, **description, "files": files}, indent=1))
+
+
+def read_manifest(folder: Path) -> dict:
+    """The description of a checkpoint, once all its files are found intact."""
+    fix = "Copy it again, run `dvc pull`, or retrain."
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a checkpoint: it has no {MANIFEST}. A run's summary.json names its `policy`.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} has checkpoint format {manifest['format_version']}. Upgrade Wayforge to read it.")
+        files = manifest["files"].items()
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"the checkpoint is damaged: {folder / MANIFEST} cannot be read ({error}). {fix}") from error
+    for name, expected in files:
+        if not (folder / name).is_file() or digest(folder / name) != expected:
+            raise InputError(f"the checkpoint is damaged: {folder / name} is missing, cut short or changed. {fix}")
+    return manifest

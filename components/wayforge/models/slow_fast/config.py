@@ -1,0 +1,42 @@
+"""The shape of a slow-fast model. All of it is stored in the checkpoint."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from wayforge.contracts.policy import REMEMBERED_DECISIONS, REMEMBERED_VIEWS
+from wayforge.settings import Settings
+
+TINY = "tiny"
+
+
+class SlowConfig(Settings):
+    backbone: str = TINY
+    """`tiny`, or the folder or Hugging Face name of an image-text-to-text model."""
+    processor: dict[str, Any] = {}
+    """Options for that model's processor, such as its image size."""
+    width: int = Field(96, gt=0, multiple_of=16)
+    layers: PositiveInt = 3
+    """The size of `tiny`'s language model."""
+    columns: PositiveInt = 48
+    rows: PositiveInt = 96
+    """The grid of pixels that an answer can name."""
+    revisit_penalty: NonNegativeFloat = 1.5
+    """Log-odds taken from a direction each time that it was chosen at the same place before."""
+
+
+class FastConfig(Settings):
+    backbone: str = TINY
+    processor: dict[str, Any] = {}
+    width: int = Field(64, gt=0, multiple_of=16)
+    layers: PositiveInt = 2
+    """The size of the QFormer."""
+
+
+class SlowFastConfig(Settings):
+    slow: SlowConfig = SlowConfig()
+    fast: FastConfig = FastConfig()
+    history: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_VIEWS)], ...] = (3,)
+    """How many decisions ago each remembered front view was taken."""
+    trail: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_DECISIONS)], ...] = (3, 8)
+    """How many decisions ago each remembered position was passed."""

@@ -1,0 +1,95 @@
+"""The fast system's encoders (ABot-N1 eq. 6). Each turns a `FastInput` into tensors, and those into hidden states."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
+from wayforge.models.backbone import Backbone, Encoded, Prompt
+from wayforge.models.columns import FEATURES, ColumnNet
+from wayforge.models.slow_fast.inputs import FastInput
+from wayforge.models.slow_fast.vocabulary import TASK, Vocabulary
+
+_CUES = 12
+
+
+class Hidden(NamedTuple):
+    states: torch.Tensor
+    """[B, N, width]."""
+    padding: torch.Tensor | None = None
+    log_ranges: torch.Tensor | None = None
+    """[B, V x RANGE_COLUMNS]: predicted free distance, for an encoder that has it."""
+
+
+def _cues(given: FastInput) -> torch.Tensor:
+    """[B, 2, 6], for the carried pixel and for the goal: direction, log distance, near offset, and whether it is seen."""
+    points = np.nan_to_num(np.stack([given.point, given.goal], 1))
+    distance = np.linalg.norm(points, axis=-1, keepdims=True)
+    seen = np.stack([given.pixel[:, :1] >= 0, np.ones_like(distance[:, 0])], 1)
+    cues = [points / np.maximum(distance, 1e-3), np.log(distance + 0.3), points / np.maximum(distance, 1), seen]
+    return torch.from_numpy(np.concatenate(cues, -1, dtype=np.float32))
+
+
+class LightEncoder(nn.Module):
+    """One token a strip of the panorama: what is there, how far it is, and how it lies to the pixel and the goal."""
+
+    reads_reference = False
+
+    def __init__(self, rig: Rig, width: int) -> None:
+        super().__init__()
+        self.columns = ColumnNet(rig.height)
+        self.range_head = nn.Linear(FEATURES, 1)
+        self.appearance = nn.Linear(FEATURES, width)
+        self.geometry = nn.Sequential(nn.Linear(15, width), nn.Hardswish(), nn.Linear(width, width))
+        self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
+        self.neighbours = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.Hardswish(), nn.Linear(2 * width, width))
+        self.bearings: torch.Tensor
+        self.register_buffer("bearings", torch.from_numpy(rig.column_bearings(RANGE_COLUMNS).ravel()).float(), persistent=False)
+
+    def prepare(self, given: FastInput) -> Encoded:
+        return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
+
+    def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
+        strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(len(images), -1, FEATURES)
+        log_ranges = self.range_head(strips)[..., 0].float()
+        log_range = log_ranges.detach()
+        near = log_range.exp().clamp(max=2.5)
+        cos, sin = self.bearings.cos().expand_as(near), self.bearings.sin().expand_as(near)
+        geometry = [cos, sin, log_range, 0.5 / near.clamp(min=0.2), near * cos, near * sin, (3 * near * sin).tanh()]
+        for forward, left, log_distance in cues[..., :3, None].permute(1, 2, 0, 3):
+            along, aside = cos * forward + sin * left, sin * forward - cos * left
+            geometry += [along, aside, (2 * near * aside).tanh(), (log_range - log_distance).tanh()]
+        cue = self.cue(cues.flatten(1))[:, None]
+        tokens = self.geometry(torch.stack(geometry, -1)) + 0.3 * self.appearance(strips) + cue
+        pairs = self.neighbours(nn.functional.hardswish(tokens).reshape(len(images), -1, 2 * tokens.shape[-1]))
+        return Hidden(torch.cat([cue, pairs], 1), None, log_ranges)
+
+
+class VlmEncoder(nn.Module):
+    """The paper's encoder: a VLM reads the memory, the reference views with their pixel, and the current views."""
+
+    reads_reference = True
+
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, width: int) -> None:
+        super().__init__()
+        self.backbone, self.vocabulary = backbone, vocabulary
+        self.vlm = backbone.model.model  # without the language head
+        self.project = nn.Linear(backbone.model.config.get_text_config().hidden_size, width)
+        self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
+
+    def prepare(self, given: FastInput) -> Encoded:
+        assert given.reference is not None and given.history is not None
+        goals, pixels = self.vocabulary.spell_points(given.goal), self.vocabulary.spell_pixels(given.pixel)
+        prompts: list[Prompt] = [
+            [TASK + goals[n], *given.history[n], "Reference:", *given.reference[n], pixels[n] + "Now:", *given.images[n]]
+            for n in range(len(goals))
+        ]
+        return self.backbone.encode(prompts) | {"cues": _cues(given)}
+
+    def forward(self, cues: torch.Tensor, **encoded: torch.Tensor) -> Hidden:
+        states = self.project(self.vlm(**encoded, use_cache=False).last_hidden_state)
+        # Bin tokens are too coarse to stop within centimetres, so the goal also comes as numbers.
+        padding = nn.functional.pad(encoded["attention_mask"] == 0, (1, 0))
+        return Hidden(torch.cat([self.cue(cues.flatten(1))[:, None], states], 1), padding)

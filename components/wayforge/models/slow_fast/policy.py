@@ -1,0 +1,97 @@
+"""The two systems as one policy. The evaluator and Triton both run this object."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
+from wayforge.contracts.frames import bearing, to_body, to_world
+from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation
+from wayforge.contracts.robot import Body
+from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.models.slow_fast.fast import FastSystem
+from wayforge.models.slow_fast.inputs import FastInput, SlowInput
+from wayforge.models.slow_fast.slow import SlowSystem
+
+_SAME_PLACE, _SAME_WAY = 0.9, 0.6  # m and rad: the spreads within which a decision counts as a repeat
+_RECENT = 3  # the latest decisions are progress, not repeats
+
+
+class SlowFastPolicy:
+    def __init__(
+        self, config: SlowFastConfig, rig: Rig, body: Body, slow: SlowSystem | None = None, fast: FastSystem | None = None
+    ) -> None:
+        self.config, self.rig, self.body = config, rig, body
+        self.fast = fast or FastSystem(config, rig, body)
+        self.slow = slow or SlowSystem(config, rig)
+
+    def ready(self, device: str) -> "SlowFastPolicy":
+        """Set for inference on `device`."""
+        self.fast.to(device).eval()
+        self.slow.backbone.model.to(device).eval()
+        return self
+
+    def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision]:
+        images, poses, goals = self._stack(observations)
+        latest = _recall(observations, states, 1)
+        trail = np.array([[past.reference.odometry for past in _recall(observations, states, ago)] for ago in self.config.trail])
+        trail = to_body(poses, trail.reshape(-1, len(poses), 3)).transpose(1, 0, 2)
+        given = SlowInput(images, goals, self._carry(latest, poses), trail, self._history(observations, states))
+        reluctance = np.array([self._repeats(pose, state) for pose, state in zip(poses, states, strict=True)])
+        pixels = self.slow.decide(given, self.config.slow.revisit_penalty * reluctance)
+        return [Decision(seen, pixel) for seen, pixel in zip(observations, pixels, strict=True)]
+
+    def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[ActionChunk]:
+        images, poses, goals = self._stack(observations)
+        latest = _recall(observations, states, 1)
+        given = FastInput(images, goals, np.array([past.pixel for past in latest]), self._carry(latest, poses), None, None)
+        if self.fast.encoder.reads_reference:
+            reference = np.stack([past.reference.images for past in latest])
+            given = given._replace(reference=reference, history=self._history(observations, states))
+        return [
+            ActionChunk(seen.time, seen.odometry, waypoints, arrive)
+            for seen, waypoints, arrive in zip(observations, *self.fast.steer(given), strict=True)
+        ]
+
+    def _stack(self, observations: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Images, odometry poses, and goals in the body frame."""
+        expected = (len(self.rig.cameras), self.rig.height, self.rig.width, 3)
+        for seen in observations:
+            if seen.images.shape != expected or seen.images.dtype != np.uint8:
+                raise InputError(
+                    f"this checkpoint needs uint8 images of shape {expected} from cameras {self.rig.names}, and got "
+                    f"{seen.images.dtype} {seen.images.shape}. Send those, or train with your own `rig`."
+                )
+        poses, goals = np.array([seen.odometry for seen in observations]), np.array([seen.goal for seen in observations])
+        if not (np.isfinite(poses).all() and np.isfinite(goals).all()):
+            raise InputError("the odometry or the goal is not finite")
+        return np.stack([seen.images for seen in observations]), poses, to_body(poses, goals)
+
+    def _carry(self, decisions: list[Decision], poses: np.ndarray) -> np.ndarray:
+        """Each decision's ground point, as it lies from `poses`."""
+        points = self.rig.ground_points(np.array([past.pixel for past in decisions]))
+        return to_body(poses, to_world(np.array([past.reference.odometry for past in decisions]), points))
+
+    def _history(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> np.ndarray:
+        views = [[past.reference.images[self.rig.front] for past in _recall(observations, states, ago)] for ago in self.config.history]
+        return np.array(views, np.uint8).reshape(-1, len(states), self.rig.height, self.rig.width, 3).swapaxes(0, 1)
+
+    def _repeats(self, pose: np.ndarray, state: EpisodeState) -> np.ndarray:
+        """[directions]: how often each was chosen from about here before. Coming back shows that it led nowhere."""
+        directions = self.slow.vocabulary.direction_bearings + pose[2]
+        earlier = state.decisions[:-_RECENT]
+        if not earlier:
+            return np.zeros(len(directions))
+        poses = np.array([past.reference.odometry for past in earlier])
+        chosen = poses[:, 2] + bearing(self.rig.ground_points(np.array([past.pixel for past in earlier])))
+        here = np.exp(-np.sum((poses[:, :2] - pose[:2]) ** 2, 1) / (2 * _SAME_PLACE**2))
+        return here @ np.nan_to_num(np.exp((np.cos(directions - chosen[:, None]) - 1) / _SAME_WAY**2))
+
+
+def _recall(observations: Sequence[Observation], states: Sequence[EpisodeState], ago: int) -> list[Decision]:
+    """Each episode's decision from `ago` calls back, or its oldest; one with no pixel if it has none yet."""
+    return [
+        state.decisions[-min(ago, len(state.decisions))] if state.decisions else Decision(seen, np.full(3, np.nan))
+        for seen, state in zip(observations, states, strict=True)
+    ]

@@ -1,0 +1,74 @@
+"""Training budgets and reward constants."""
+
+import math
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from wayforge.data.noise import Noise
+from wayforge.settings import Settings
+
+
+class Schedule(Settings):
+    steps: NonNegativeInt
+    batch: PositiveInt
+    """Samples a step; for GRPO, prompts."""
+    learning_rate: PositiveFloat
+    lora_rank: NonNegativeInt = 0
+    """Above 0, a pretrained backbone is tuned through LoRA, which is merged in at the end."""
+    save_every: PositiveInt = 500
+    """Steps between the private checkpoints that a killed run resumes from."""
+
+
+class SftConfig(Settings):
+    fast: Schedule = Schedule(steps=4000, batch=64, learning_rate=4e-3)
+    slow: Schedule = Schedule(steps=4000, batch=96, learning_rate=2e-3)
+    noise: Noise = Noise()
+    init: str | None = None
+    """A checkpoint folder or `models:/` URI to continue from. Its own model config is used."""
+    datasets: dict[str, PositiveFloat] = {}
+    """More dataset folders to mix in, each with its weight; the generated one weighs 1."""
+
+
+class RewardConfig(Settings):
+    """ABot-N1 4.3.2 and 4.3.3, which give the forms and none of the values."""
+
+    format_weight: NonNegativeFloat = 0.1
+    target_weight: PositiveFloat = 0.5
+    safety_weight: PositiveFloat = 0.4
+    target_scale: PositiveFloat = 0.04
+    """The kernel's squared width, in shares of the image."""
+    row_weight: PositiveFloat = 2.5
+    """How much more an error down the image counts than one across it: a few rows are a metre of ground."""
+    missing_penalty: NonNegativeFloat = 0.5
+    safe_gap: PositiveFloat = 0.35
+    """d_safe, in metres beyond the robot's radius."""
+    alpha: PositiveFloat = 0.1
+    beta: PositiveFloat = 6.0
+    floor: float = Field(-3.0, lt=0)
+    stability: float = Field(0.5, gt=0, lt=1)
+    """Gamma: the least share of a group's variance that the target reward must keep."""
+    conflict: float = Field(0.3, ge=0, le=1)
+    """Rho: how strongly the target and safety rewards oppose each other."""
+    target_spread: PositiveFloat = 0.25
+    clearance_spread: PositiveFloat = 0.1
+    """The standard deviations within a group of the target reward, and of the clearance in metres."""
+
+    @model_validator(mode="after")
+    def _weights_sum_to_one(self) -> "RewardConfig":
+        if not math.isclose(self.format_weight + self.target_weight + self.safety_weight, 1):
+            raise ValueError("the three reward weights must sum to 1")
+        return self
+
+
+class GrpoConfig(Schedule):
+    steps: NonNegativeInt = 600
+    batch: PositiveInt = 48
+    learning_rate: PositiveFloat = 2e-4
+    save_every: PositiveInt = 200
+    group: int = Field(8, ge=2)
+    kl: PositiveFloat = 0.02
+    temperature: PositiveFloat = 1.0
+    scenes: PositiveInt = 400
+    """About how many training scenes the prompts come from."""
+    held_out_prompts: PositiveInt = 5000
+    reward: RewardConfig = RewardConfig()

@@ -1,0 +1,143 @@
+"""Post-training of the slow system by GRPO (ABot-N1 4.3)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+from trl.trainer.utils import use_adapter
+
+from wayforge.models.backbone import Continuation, Encoded
+from wayforge.models.slow_fast.slow import ANSWER_LENGTH
+from wayforge.training.config import GrpoConfig
+from wayforge.training.prompts import PromptPool
+from wayforge.training.rewards import reward
+from wayforge.training.session import Session, lora
+
+
+class GroupedGRPOTrainer(GRPOTrainer):
+    """TRL's loss, with each prompt's images and tokens encoded once for its whole group of answers.
+
+    Dataset rows are numbers. `encode` turns one row of each group into model inputs, and `score` takes those rows and
+    all the answers' token ids, group by group.
+    """
+
+    def __init__(
+        self, *args: Any, encode: Callable[[list[int]], Encoded], score: Callable[[list[int], list[list[int]]], np.ndarray], **kwargs: Any
+    ) -> None:
+        def navigation(number: list[int], completion_ids: list[list[int]], **_: Any) -> np.ndarray:
+            return score(number[:: self.num_generations], completion_ids)
+
+        super().__init__(*args, reward_funcs=navigation, **kwargs)
+        self._encode = encode
+
+    def _prepare_inputs(self, generation_batch: list[dict]) -> dict[str, Any]:
+        """Unlike the stock method this keeps groups together, and samples afresh at every step."""
+        numbers = [row["number"] for row in generation_batch]
+        encoded = self._encode(numbers[:: self.num_generations])
+        with torch.no_grad():
+            answers = self._sample(encoded, self.args.seed + numbers[0])
+        return self.score_answers(numbers, encoded, answers)
+
+    def _sample(self, encoded: Encoded, seed: int) -> torch.Tensor:
+        continuation = Continuation(self.model, encoded, self.num_generations)
+        logits, tokens = continuation.logits, []
+        generator = torch.Generator(logits.device).manual_seed(seed)
+        while True:
+            cumulative = (logits / self.temperature).softmax(-1).cumsum(-1)
+            draw = torch.rand(len(logits), 1, generator=generator, device=logits.device) * cumulative[:, -1:]
+            tokens.append(torch.searchsorted(cumulative, draw))
+            if len(tokens) == self.max_completion_length:
+                return torch.cat(tokens, 1)
+            logits = continuation.extend(tokens[-1])[:, -1]
+
+    @torch.no_grad()
+    def score_answers(self, numbers: list[int], encoded: Encoded, answers: torch.Tensor) -> dict[str, Any]:
+        """What the stock `_compute_loss` needs for answers [prompts x group, L]."""
+        ended = (answers == self._tokenizer.eos_token_id).long()
+        mask = (ended.cumsum(1) - ended == 0).long()
+        trimmed = [row[:length] for row, length in zip(answers.tolist(), mask.sum(1).tolist(), strict=True)]
+        rewards = answers.new_tensor(self.reward_funcs[0](number=numbers, completion_ids=trimmed), dtype=torch.float32)
+        groups = rewards.view(-1, self.num_generations)
+        advantages = (groups - groups.mean(1, keepdim=True)) / (groups.std(1, keepdim=True) + 1e-4)
+        self._metrics["train"]["reward"].append(rewards.mean().item())
+        if self.ref_model is not None:
+            reference, _ = self._log_probabilities(self.ref_model, encoded, answers)
+        else:
+            with use_adapter(self.accelerator.unwrap_model(self.model), adapter_name=None):
+                reference, _ = self._log_probabilities(self.model, encoded, answers)
+        return {
+            "prompt_ids": answers[:, :0],
+            "prompt_mask": mask[:, :0],
+            "images": encoded,  # the whole prompt travels in the one slot that the stock loss hands on untouched
+            "completion_ids": answers,
+            "completion_mask": mask,
+            "advantages": advantages.flatten(),
+            "ref_per_token_logps": reference,
+            "num_items_in_batch": self.accelerator.gather(mask.sum()).sum(),
+        }
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, input_ids: torch.Tensor, *_: Any, images: Encoded, **__: Any
+    ) -> tuple[torch.Tensor, torch.Tensor, None]:
+        return *self._log_probabilities(model, images, input_ids), None
+
+    def _log_probabilities(self, model: Any, encoded: Encoded, answers: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        continuation = Continuation(model, encoded, self.num_generations)
+        logits = torch.cat([continuation.logits[:, None], continuation.extend(answers[:, :-1])], 1)
+        log_probabilities = (logits / self.temperature).log_softmax(-1)
+        with torch.no_grad():
+            entropy = -(log_probabilities.exp() * log_probabilities).sum(-1)
+        return log_probabilities.gather(-1, answers[..., None])[..., 0], entropy
+
+
+def grpo_arguments(config: GrpoConfig, session: Session) -> GRPOConfig:
+    return GRPOConfig(
+        **session.arguments("grpo", config) | {"per_device_train_batch_size": config.batch * config.group},
+        num_generations=config.group,
+        max_completion_length=ANSWER_LENGTH,
+        beta=config.kl,
+        temperature=config.temperature,
+        loss_type="grpo",
+        shuffle_dataset=False,
+        disable_dropout=True,
+        model_init_kwargs={"use_kernels": False},
+    )
+
+
+def grpo_trainer(pool: PromptPool, config: GrpoConfig, session: Session) -> GroupedGRPOTrainer:
+    """The policy must have been loaded from a folder: TRL reads the KL anchor from there."""
+    policy, frames = pool.policy, pool.frames
+    slow, rows = policy.slow, pool.balanced(config.steps * config.batch, config.reward, session.seed)
+
+    def encode(numbers: list[int]) -> Encoded:
+        return slow.backbone.encode(slow.prompts(pool.inputs(rows[numbers], [session.seed, numbers[0]])[0]))
+
+    def score(numbers: list[int], answers: list[list[int]]) -> np.ndarray:
+        asked, pixels = np.repeat(rows[numbers], len(answers) // len(numbers)), slow.parse(answers)
+        labels = frames["affordance.pixel"][asked]
+        return reward(pixels, labels, pool.clearance(asked, pixels), policy.rig, policy.body.radius, config.reward)
+
+    tokens = slow.backbone.tokenizer.convert_tokens_to_ids(slow.vocabulary.tokens)
+    return GroupedGRPOTrainer(
+        slow.backbone.model,
+        args=grpo_arguments(config, session),
+        train_dataset=Dataset.from_dict({"number": np.arange(len(rows))}),
+        processing_class=slow.backbone.processor,
+        peft_config=lora(config.lora_rank, slow.backbone.model, tokens) if config.lora_rank else None,
+        encode=encode,
+        score=score,
+    )
+
+
+def train_grpo(pool: PromptPool, config: GrpoConfig, session: Session) -> list[dict]:
+    if not config.steps:
+        return []
+    trainer = grpo_trainer(pool, config, session)
+    curves = session.train(trainer)
+    if config.lora_rank:
+        pool.policy.slow.backbone.model = trainer.model.merge_and_unload()
+    pool.policy.ready(session.device)
+    return curves

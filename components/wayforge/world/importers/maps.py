@@ -1,0 +1,71 @@
+"""2-D maps: ROS map_server YAML, and MovingAI grids."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import yaml
+from PIL import Image
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError
+
+from wayforge.contracts.errors import InputError
+from wayforge.settings import explain
+from wayforge.world.walkability import MAX_CELLS, OCCUPIED, WALKABLE, Walkability
+
+
+class _MapFile(BaseModel, allow_inf_nan=False):
+    image: str
+    resolution: PositiveFloat
+    origin: tuple[float, float, float]
+    negate: bool = False
+    occupied_thresh: float = Field(0.65, ge=0, le=1)
+    free_thresh: float = Field(0.196, ge=0, le=1)
+    mode: Literal["trinary", "scale", "raw"] = "trinary"
+
+
+def read_ros_map(path: Path) -> Walkability:
+    """Only cells that the map calls free are walkable: unknown and partly occupied ones are walls."""
+    try:
+        fields = _MapFile.model_validate(yaml.safe_load(path.read_bytes()))
+    except yaml.YAMLError as error:
+        raise InputError(f"it is not valid YAML: {error}") from error
+    except ValidationError as error:
+        raise InputError(f"it is not a whole map_server file. {explain(error)}") from error
+    picture = path.parent / fields.image
+    if not picture.resolve().is_relative_to(path.parent.resolve()):
+        raise InputError(f"its image {fields.image} lies outside its folder. Put the two side by side, and name it so.")
+    try:
+        with Image.open(picture) as image:
+            _check_size(image.width * image.height)
+            if image.mode.startswith("I"):
+                grey, opaque = np.asarray(image) / 257, np.True_
+            else:
+                channels = np.asarray(image.convert("RGBA"))
+                grey, opaque = channels[..., :3].mean(-1, dtype=np.float32), channels[..., 3] == 255
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"its image {picture} cannot be read ({error}). Copy or save it again.") from error
+    occupancy = grey / 100 if fields.mode == "raw" else grey / 255 if fields.negate else 1 - grey / 255
+    free = opaque & (occupancy <= fields.free_thresh) & (occupancy < fields.occupied_thresh)
+    return _grid(free, fields.resolution, fields.origin)
+
+
+def read_movingai(path: Path) -> Walkability:
+    """Cells are 1 m. Column x of row y, counted from the top, is centred on (x + 0.5, height - y - 0.5)."""
+    header, _, body = path.read_bytes().partition(b"map")
+    words, rows = header.split(), body.split()
+    size = dict(zip(words[::2], words[1::2], strict=False))
+    if not rows or size.get(b"height") != b"%d" % len(rows) or {b"%d" % len(row) for row in rows} != {size.get(b"width")}:
+        raise InputError("its rows do not match the height and width in its header. It may be cut short; copy it again.")
+    _check_size(len(rows) * len(rows[0]))
+    return _grid(np.isin(np.frombuffer(b"".join(rows), np.uint8), list(b".GS")).reshape(len(rows), -1), 1.0, (0, 0, 0))
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"it has {cells:,} cells, and the limit is {MAX_CELLS:,}. Crop it, or save it coarser.")
+
+
+def _grid(free: np.ndarray, resolution: float, origin: tuple[float, float, float]) -> Walkability:
+    if not free.any():
+        raise InputError("it has no floor: none of its cells is free. Check `negate` and `free_thresh`.")
+    return Walkability(np.where(free[::-1], WALKABLE, OCCUPIED).astype(np.uint8), resolution, np.array(origin, float))

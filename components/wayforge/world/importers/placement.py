@@ -1,0 +1,62 @@
+"""Brings a mesh into metres, with Z up and its floor at z = 0. Where the file could mean two things, it asks."""
+
+from typing import Literal
+
+import numpy as np
+
+from wayforge.contracts.errors import InputError
+from wayforge.world.footprint import STEP_HEIGHT, bounds
+
+Units = Literal["m", "cm", "mm", "in"]
+Up = Literal["y", "z"]
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+_TALLEST, _SMALLEST = 40.0, 1.5  # m: beyond these, the units are in doubt
+_SLAB = 0.45  # m: the thickest floor whose underside is told from its top
+
+
+def place(triangles: np.ndarray, units: Units | None, up: Up | None, conventional_up: Up | None) -> np.ndarray:
+    low, high = bounds(triangles)
+    size = (high - low) * _METRES[units or "m"]
+    up = up or _up_axis(size, conventional_up)
+    if units is None and (size["xyz".index(up)] > _TALLEST or size.max() < _SMALLEST):
+        raise InputError(f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in.")
+    placed = (triangles[..., [0, 2, 1]] * [1, -1, 1] if up == "y" else triangles) * _METRES[units or "m"]
+    return np.ascontiguousarray(placed - [0, 0, _floor_height(placed)])
+
+
+def _up_axis(size: np.ndarray, conventional: Up | None) -> Up:
+    """A storey is much wider than it is tall. A format's convention stands unless the shape contradicts it."""
+    if size[1] * 1.5 < size[2] or (conventional == "y" and size[1] < 1.5 * size[2]):
+        return "y"
+    if size[2] * 1.5 < size[1] and conventional is None:
+        return "z"
+    raise InputError(f"it measures {_describe(size)}, which leaves it unclear which way is up. Give --up y or --up z.")
+
+
+def _describe(size: np.ndarray) -> str:
+    return " x ".join(f"{side:.4g}" for side in size)
+
+
+def _floor_height(triangles: np.ndarray) -> float:
+    """The top of the lowest broad, level surface. Normals may point either way."""
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+    areas, heights = np.linalg.norm(normals, axis=1), triangles[..., 2].mean(1)
+    level = np.abs(normals[:, 2]) > 0.97 * areas
+    no_floor = InputError("it has no floor: no broad, level surface lies under its walls. Add one, or check --up.")
+    if not level.any():
+        raise no_floor
+    order = np.argsort(heights[level])
+    levels, running = heights[level][order], np.append(0, np.cumsum(areas[level][order]))
+    first, last = np.searchsorted(levels, levels - STEP_HEIGHT / 2), np.searchsorted(levels, levels + STEP_HEIGHT / 2, "right")
+    breadth = running[last] - running[first]
+    lowest = np.argmax(breadth >= 0.25 * breadth.max())
+    slab = np.flatnonzero((levels <= levels[lowest] + _SLAB) & (levels >= levels[lowest]))
+    top = slab[breadth[slab] >= 0.35 * breadth[slab].max()][-1]
+    top = first[top] + np.argmax(breadth[first[top] : last[top]])
+    floor = float(levels[np.searchsorted(running, (running[first[top]] + running[last[top]]) / 2) - 1])
+    # Without a floor, the best candidate is a ceiling, or the tops or undersides of walls and furniture.
+    upright = areas * ~level
+    low, high = bounds(triangles[~level] if upright.any() else triangles)
+    if upright[heights < floor].sum() > 0.6 * upright.sum() or breadth[top] < 0.05 * np.prod((high - low)[:2]):
+        raise no_floor
+    return floor
