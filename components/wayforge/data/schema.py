@@ -77,7 +77,7 @@ class Description:
     scenes: list[str]
     """What `scene_index` refers to."""
     files: list[dict]
-    """The `split` and number of `frames` of each data file."""
+    """Each data file's `split`, and its number of `episodes` and `frames`."""
 
     @classmethod
     def read(cls, folder: Path) -> "Description":

@@ -51,7 +51,7 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: B
         for name, offset in (("index", frames), ("episode_index", len(episodes))):
             table = table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + offset))
         _write_frames(table, schema.data_file(folder, number))
-        files.append({"split": split, "frames": len(table)})
+        files.append({"split": split, "episodes": len(lengths), "frames": len(table)})
         splits.setdefault(split, [len(episodes), 0])[1] = len(episodes) + len(lengths)
         for length in lengths:
             episodes.append(

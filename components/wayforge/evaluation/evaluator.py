@@ -13,17 +13,8 @@ from wayforge.render.renderer import Device
 from wayforge.rollout.loop import Run, drive, expert_pilot
 from wayforge.rollout.policy_pilot import PolicyPilot
 from wayforge.rollout.terms import Terms
-from wayforge.tasks.point import SUCCESS_RADIUS, Episode, sample_episodes, succeeded
+from wayforge.tasks.point import SUCCESS_RADIUS, Episode, succeeded
 from wayforge.tasks.site import Site
-
-
-def draw_episodes(sources: Sequence[str], count: int, seed: int, body: Body) -> list[Episode]:
-    """`count` episodes, shared evenly among the scenes in order."""
-    edges = [-(-count * index // len(sources)) for index in range(len(sources) + 1)]
-    shares = [range(first, last) for first, last in zip(edges, edges[1:], strict=False)]
-    return [
-        episode for source, share in zip(sources, shares, strict=True) if share for episode in sample_episodes(Site(source, body), share, seed)
-    ]
 
 
 def run_episodes(

@@ -66,7 +66,7 @@ def scene_picture(site: Site) -> Image.Image:
         draw.line([tuple(here), tuple(here + 24 * (ahead - here) / np.linalg.norm(ahead - here))], (200, 60, 40), 3)
         draw.circle(tuple(here), 10, (200, 60, 40))
         draw.text(tuple(here), str(number + 1), "white", anchor="mm", font_size=14)
-        view = Image.fromarray(site.look(Rig((Camera("eye", pitch=0.1, elevation=1.1, fov=1.5, centre_row=0.5),), 800, 600), pose[None])[0, 0]).reduce(2)
+        view = Image.fromarray(site.look(Rig((Camera("eye", elevation=0.85 * site.body.height, fov=1.5, centre_row=0.5),), 800, 600), pose[None])[0, 0]).reduce(2)
         ImageDraw.Draw(view).text((8, 6), str(number + 1), "white", font_size=18, stroke_width=2, stroke_fill="black")
         sheet.paste(view, (plan.image.width + 10 + 410 * (number % 2), 310 * (number // 2)))
     sheet.paste(plan.image)

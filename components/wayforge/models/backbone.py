@@ -85,7 +85,8 @@ class Continuation:
         device = next(model.parameters()).device
         encoded = {name: tensor.to(device) for name, tensor in encoded.items()}
         outputs = model(**encoded, use_cache=True, logits_to_keep=1)
-        self._model, self._cache = model, outputs.past_key_values
+        self._cache_name = "cache" if "cache" in outputs else "past_key_values"  # renamed within transformers 5
+        self._model, self._cache = model, outputs[self._cache_name]
         source = torch.arange(len(outputs.logits), device=device).repeat_interleave(copies)
         if copies > 1:
             self._cache.reorder_cache(source)
@@ -99,7 +100,7 @@ class Continuation:
     def extend(self, tokens: torch.Tensor) -> torch.Tensor:
         """Append tokens [N x copies, L], and return the logits that follow each of them."""
         self._mask = torch.cat([self._mask, torch.ones_like(tokens)], 1)
-        inputs = {"input_ids": tokens, "attention_mask": self._mask, "past_key_values": self._cache, "use_cache": True}
+        inputs = {"input_ids": tokens, "attention_mask": self._mask, self._cache_name: self._cache, "use_cache": True}
         if self._offsets is not None:
             inputs["position_ids"] = (self._mask.cumsum(1)[:, -tokens.shape[1] :] - 1 + self._offsets).expand(3, -1, -1)
         return self._model(**inputs).logits.float()

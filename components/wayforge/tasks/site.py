@@ -37,6 +37,7 @@ class Ground:
     def __init__(self, source: str, body: Body) -> None:
         scene = open_scene(source)
         self.grid, self._caster = scene.walkability(body.height), RayCaster(scene.mesh)
+        self.fingerprint = scene.fingerprint
 
     def pixel_clearance(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Back-project pixels [N, 3] through the scene's depth, and return each point's metres from blocked ground.

@@ -68,7 +68,7 @@ class GrpoConfig(Schedule):
     group: int = Field(8, ge=2)
     kl: PositiveFloat = 0.02
     temperature: PositiveFloat = 1.0
-    scenes: PositiveInt = 400
-    """About how many training scenes the prompts come from."""
+    files: PositiveInt = 10
+    """How many of the dataset's files the prompts come from. Their frames and scenes are held in memory."""
     held_out_prompts: PositiveInt = 5000
     reward: RewardConfig = RewardConfig()

@@ -48,7 +48,7 @@ class GroupedGRPOTrainer(GRPOTrainer):
         while True:
             cumulative = (logits / self.temperature).softmax(-1).cumsum(-1)
             draw = torch.rand(len(logits), 1, generator=generator, device=logits.device) * cumulative[:, -1:]
-            tokens.append(torch.searchsorted(cumulative, draw))
+            tokens.append(torch.searchsorted(cumulative, draw).clamp(max=logits.shape[1] - 1))
             if len(tokens) == self.max_completion_length:
                 return torch.cat(tokens, 1)
             logits = continuation.extend(tokens[-1])[:, -1]

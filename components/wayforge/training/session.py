@@ -37,7 +37,7 @@ class Session:
             "adam_beta2": 0.98,
             "seed": self.seed,
             "use_cpu": self.device == "cpu",
-            "bf16": _has_bf16(self.device),
+            "bf16": has_bf16(self.device),
             "activation_checkpointing": False,
             "save_steps": schedule.save_every,
             "save_total_limit": 2,
@@ -81,7 +81,7 @@ class _Bookkeeping(TrainerCallback):
         Path(args.output_dir, f"checkpoint-{state.global_step}", _WHOLE).touch()
 
 
-def _has_bf16(device: str) -> bool:
+def has_bf16(device: str) -> bool:
     """Emulated bfloat16 is slower than float32, so it is used only where the hardware has it."""
     return torch.cuda.is_bf16_supported(including_emulation=False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
 

@@ -1,5 +1,6 @@
 """The one scene type, generated or imported, and its folder on disk."""
 
+import hashlib
 import json
 import tempfile
 import zipfile
@@ -64,6 +65,11 @@ class Scene:
     lighting: Lighting = Lighting()
     surveyed: Walkability | None = None
     """The map that the scene was made from, if it was."""
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same shape, whatever the scene is called or painted."""
+        return hashlib.sha256(np.rint(self.mesh.triangles * 1000).astype(np.int64).tobytes()).hexdigest()[:16]
 
     def walkability(self, robot_height: float) -> Walkability:
         return self.surveyed or derive_walkability(self.mesh.triangles, robot_height)

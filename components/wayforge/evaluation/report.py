@@ -1,0 +1,69 @@
+"""`report.html`: one self-contained page of scores, curves and episodes to watch."""
+
+import base64
+import io
+from itertools import zip_longest
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+from PIL import Image
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.frames import to_world
+from wayforge.contracts.robot import CONTROL_PERIOD, Body
+from wayforge.evaluation.pictures import MapPicture
+from wayforge.tasks.site import Site
+
+_FAILURES, _EPISODES = 8, 12
+_MOST_FRAMES, _FILM_HEIGHT = 80, 128
+
+
+def render_report(facts: dict, curves: dict[str, list[dict]], records: list[dict], rig: Rig, body: Body) -> str:
+    environment = Environment(loader=PackageLoader("wayforge.evaluation", "."), autoescape=True)
+    environment.filters["percent"] = lambda share: f"{100 * share:.1f}%"
+    plots = [_plot(name, rows, "reward" if name == "grpo" else "loss") for name, rows in curves.items() if rows]
+    episodes = [_film(record, rig, body) for record in _worth_watching(records)]
+    return environment.get_template("report.html.j2").render(**facts, plots=plots, episodes=episodes, cameras=rig.names)
+
+
+def _worth_watching(records: list[dict]) -> list[dict]:
+    """Failures first, each kind in turn, then successes spread over the rest."""
+    kinds = sorted({record["outcome"] for record in records} - {"success"})
+    by_kind = ([record for record in records if record["outcome"] == kind] for kind in kinds)
+    failures = [record for turn in zip_longest(*by_kind) for record in turn if record][:_FAILURES]
+    successes, room = [record for record in records if record["sr"]], _EPISODES - len(failures)
+    return failures + successes[:: max(len(successes) // room, 1)][:room]
+
+
+def _film(record: dict, rig: Rig, body: Body) -> dict:
+    site, path, goal = Site(record["episode"]["scene"], body), np.array(record["path"]), np.array([record["episode"]["goal"]])
+    plan = MapPicture(site, 640, np.vstack([path[:, :2], goal]))
+    decisions = np.array(record["pixels"]).reshape(-1, 4)
+    decisions = np.vstack([decisions[:: len(decisions) // _MOST_FRAMES + 1], [len(path) - 1, np.nan, np.nan, np.nan]])
+    poses, pixels = path[decisions[:, 0].astype(int)], decisions[:, 1:]
+    views = site.look(rig, poses).transpose(0, 2, 1, 3, 4).reshape(len(poses) * rig.height, -1, 3)
+    strip = Image.fromarray(views).reduce(max(rig.height // _FILM_HEIGHT, 1))
+    places = [poses[:, :2], to_world(poses, np.array([0.5, 0])), to_world(poses, rig.ground_points(pixels))]
+    frames = np.hstack([decisions[:, :1] * CONTROL_PERIOD, pixels, *map(plan.pixels, places)])
+    return record | {
+        "map": _data_uri(plan.image, "png"),
+        "size": plan.image.size,
+        "line": " ".join(f"{x:.1f},{y:.1f}" for x, y in plan.pixels(path[:, :2])),
+        "goal": plan.pixels(goal)[0].tolist(),
+        "strip": _data_uri(strip, "jpeg"),
+        "aspect": len(rig.cameras) * rig.width / rig.height,
+        "frames": np.nan_to_num(frames, nan=-2).round(3).tolist(),
+    }
+
+
+def _plot(name: str, rows: list[dict], measure: str) -> dict:
+    steps, values = np.nan_to_num([(row["step"], row[measure]) for row in rows], posinf=0, neginf=0).T
+    heights = 100 * (values.max() - values) / max(np.ptp(values), 1e-9)
+    line = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(300 * steps / steps[-1], heights, strict=True))
+    return {"title": f"{name} {measure}", "line": line, "first": values[0], "last": values[-1], "steps": int(steps[-1])}
+
+
+def _data_uri(image: Image.Image, kind: str) -> str:
+    encoded = io.BytesIO()
+    image.save(encoded, kind, quality=88, subsampling=0)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

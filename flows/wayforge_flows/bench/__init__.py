@@ -1,0 +1,1 @@
+"""Wayforge beside its peers, in one run."""

@@ -1,0 +1,25 @@
+"""The `wayforge` command. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+import warnings
+
+import typer
+
+from wayforge.contracts.errors import InputError
+from wayforge_flows.cli import evaluate, pipeline, scene, serve, tools
+
+app = typer.Typer(
+    help="From scenes to a served navigation policy.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for commands in (pipeline, evaluate, serve, tools):
+    app.add_typer(commands.app)
+app.add_typer(scene.app, name="scene")
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

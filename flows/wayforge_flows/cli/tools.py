@@ -1,0 +1,58 @@
+"""`wayforge config`, `doctor` and `bench`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset
+
+app = typer.Typer()
+
+
+@app.command("config")
+def show_config(preset: Preset = None, config: ConfigFile = None, overrides: Overrides = None) -> None:
+    """Print every setting, as a file that --config reads."""
+    import yaml
+
+    from wayforge_flows.config import load_config
+
+    print(yaml.safe_dump(load_config(preset, config, overrides)[0].model_dump(mode="json"), sort_keys=False, allow_unicode=True), end="")
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check what this machine can run. Exits 1 if something that every run needs is broken."""
+    from wayforge_flows.doctor import examine
+
+    findings = examine()
+    if as_json:
+        print(json.dumps([finding._asdict() for finding in findings]))
+    else:
+        print("\n".join(f"{finding.status:<7} {finding.subject:<18} {finding.detail}" for finding in findings))
+    raise typer.Exit(int(any(finding.status == "broken" for finding in findings)))
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def bench(
+    context: typer.Context,
+    name: Literal["render", "grpo"],
+    scenes: Annotated[list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time a part of Wayforge beside its peer. The first case is the headline."""
+    if name == "render":
+        from wayforge_flows.bench.render import measure
+
+        cases = measure([*(scenes or []), *map(Path, context.args)])
+    else:
+        from wayforge_flows.bench.grpo import measure_grpo
+
+        cases = measure_grpo()
+    cases = [case | {"speedup": case["ours"] / case["peer"]} for case in cases]
+    if as_json:
+        print(json.dumps({key: cases[0][key] for key in ("ours", "peer", "unit", "speedup")} | {"cases": cases}))
+    else:
+        for case in cases:
+            print(f"{case['name']:<32} {case['ours']:8.0f} against {case['peer']:6.0f} {case['unit']}  {case['speedup']:5.1f}x")

@@ -1,0 +1,148 @@
+"""A run's config: the defaults, then a preset, then a file, then `--set`."""
+
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
+from wayforge.contracts.robot import Body
+from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.rollout.terms import Terms, Variation
+from wayforge.settings import Settings, explain
+from wayforge.tasks.splits import SPLITS, SceneSet
+from wayforge.training.config import GrpoConfig, SftConfig
+
+DEFAULT_PRESET = "laptop"
+_PRESETS = resources.files("wayforge_flows") / "presets"
+
+
+class Scenes(Settings):
+    train: SceneSet = SceneSet(generated=2400, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office"))
+    validation: SceneSet = SceneSet(generated=100)
+    test: SceneSet = SceneSet(generated=100)
+
+    @model_validator(mode="after")
+    def _none_empty(self) -> "Scenes":
+        for split in SPLITS:
+            if not (getattr(self, split).generated or getattr(self, split).imported):
+                raise ValueError(f"{split} needs at least one scene")
+        return self
+
+
+class GenerateConfig(Settings):
+    episodes_a_scene: PositiveInt = 2
+    episodes_an_imported_scene: PositiveInt = 300
+    held_out_episodes: PositiveInt = 200
+    """Recorded in the test scenes, for open-loop figures. Never trained on."""
+    episodes_a_shard: PositiveInt = 80
+    variation: Variation = Variation()
+
+
+class EvaluateConfig(Settings):
+    episodes: PositiveInt = 300
+    validation_episodes: PositiveInt = 300
+    batch: PositiveInt = 75
+    """Episodes stepped together."""
+    served_episodes: PositiveInt = 24
+
+
+class RegistryConfig(Settings):
+    name: str = Field("navigator", pattern=r"^[\w.-]+$")
+    min_sr: float = Field(0.5, ge=0, le=1)
+    """The validation success rate below which nothing becomes champion."""
+
+
+class RunConfig(Settings):
+    seed: int = Field(0, ge=0, lt=2**31)
+    workers: NonNegativeInt = 0
+    """Processes, or threads while training. 0 is one for each core."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    renderer: Literal["cpu", "cuda"] = "cpu"
+    rig: Rig = Rig()
+    body: Body = Body()
+    scenes: Scenes = Scenes()
+    terms: Terms = Terms()
+    generate: GenerateConfig = GenerateConfig()
+    model: SlowFastConfig = SlowFastConfig()
+    sft: SftConfig = SftConfig()
+    grpo: GrpoConfig = GrpoConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
+    registry: RegistryConfig = RegistryConfig()
+
+
+def preset_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".yaml") for entry in _PRESETS.iterdir() if entry.name.endswith(".yaml"))
+
+
+def load_config(
+    preset: str | None = None, file: str | Path | None = None, overrides: Sequence[str] | None = None, workspace: str | Path | None = None
+) -> tuple[RunConfig, Path]:
+    """The config, and the workspace, which is `runs/<preset>` unless given. A file may name its own `preset`."""
+    try:
+        written = _mapping(Path(file).read_bytes(), str(file)) if file else {}
+    except OSError as error:
+        raise InputError(f"cannot read the config {file}: {error.strerror}. Check the path.") from error
+    named = written.pop("preset", DEFAULT_PRESET)
+    preset = preset or named
+    if preset not in preset_names():
+        raise InputError(f"there is no preset {preset!r}. Choose one of: {', '.join(preset_names())}.")
+    layers = [(f"preset {preset}", _mapping((_PRESETS / f"{preset}.yaml").read_bytes(), preset)), (str(file), written)]
+    layers += [(f"--set {override}", _nested(override)) for override in overrides or ()]
+    merged = RunConfig().model_dump(mode="json")
+    for origin, layer in layers:
+        _merge(merged, layer, origin)
+    try:
+        return RunConfig.model_validate(merged), Path(workspace or Path("runs", preset))
+    except ValidationError as error:
+        raise InputError(f"the config{f' from {file}' if file else ''} is wrong. {explain(error)}") from error
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML keeps the last of two equal keys, which would silently drop a whole section."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        keys = [key.value for key, _ in node.value]
+        for index, key in enumerate(keys):
+            if key in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"the key {key} appears twice", problem_mark=node.value[index][0].start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: bytes | str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from error
+
+
+def _mapping(text: bytes, origin: str) -> dict:
+    parsed = _parse(text, origin) or {}
+    if not isinstance(parsed, dict):
+        raise InputError(f"{origin} must hold `key: value` lines. `wayforge config` prints an example.")
+    return parsed
+
+
+def _nested(override: str) -> dict:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"--set {override} has no value. Write it as KEY=VALUE, such as sft.slow.steps=100.")
+    value = _parse(text, f"--set {override}")
+    for name in reversed(key.strip().split(".")):
+        value = {name: value}
+    return value
+
+
+def _merge(base: dict, layer: dict, origin: str, path: str = "") -> None:
+    """Sections merge; lists and free-form mappings, whose default is empty, are replaced."""
+    for key, value in layer.items():
+        if key not in base:
+            raise InputError(f"{origin}: unknown key {path}{key}. The keys there are: {', '.join(base)}.")
+        if isinstance(base[key], dict) and key not in ("processor", "datasets") and isinstance(value, dict | None):
+            _merge(base[key], value or {}, origin, f"{path}{key}.")
+        else:
+            base[key] = [value] if isinstance(base[key], list) and isinstance(value, str | int) else value

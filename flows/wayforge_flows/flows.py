@@ -1,0 +1,59 @@
+"""The Prefect flows. Tasks cache and persist nothing: each stage's manifest alone decides what is reused."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NO_CACHE
+
+from wayforge.contracts.errors import InputError
+from wayforge_flows.config import RunConfig, load_config
+from wayforge_flows.progress import execute_visibly
+from wayforge_flows.stage import Stage
+from wayforge_flows.stages.generate import Generate
+from wayforge_flows.stages.register import Register
+from wayforge_flows.stages.score import Gate, Report
+from wayforge_flows.stages.serve import Drive, Export
+from wayforge_flows.stages.train import Posttrain, Train
+from wayforge_flows.stages.validate import Validate
+from wayforge_flows.trial import conditions
+from wayforge_flows.workspace import claimed, write_summary
+
+
+def _worth_retrying(_task: Any, _run: Any, state: Any) -> bool:
+    """A crashed worker is retried, and resumes. Bad input would only fail again."""
+    return not isinstance(state.data, InputError)
+
+
+@task(retries=2, retry_delay_seconds=2, retry_condition_fn=_worth_retrying, cache_policy=NO_CACHE, persist_result=False)
+def _run_stage(stage: Stage) -> dict:
+    bar: Any = create_progress_artifact(0, description=stage.name)
+    manifest = execute_visibly(stage, lambda share: update_progress_artifact(bar, 100 * share) and None)
+    update_progress_artifact(bar, 100)
+    return manifest
+
+
+def _run(config: RunConfig, workspace: Path, *stages: type[Stage]) -> dict[str, dict]:
+    return {stage.name: _run_stage.with_options(name=stage.name)(stage(config, workspace)) for stage in stages}
+
+
+@flow(name="wayforge-navigator", persist_result=False)
+def navigator(preset: str | None = None, workspace: str | None = None, config: str | None = None, overrides: list[str] | None = None) -> dict:
+    """From scenes to a policy that has driven through Triton. Returns the contents of `summary.json`."""
+    from wayforge_flows.registry import Registry
+
+    settings, folder = load_config(preset, config, overrides, workspace)
+    with claimed(folder):
+        manifests = _run(settings, folder, Generate, Validate, Train, Posttrain, Gate, Report, Register)
+        if Registry(folder).champion(settings.registry.name):
+            manifests |= _run(settings, folder, Export, Drive)
+        return write_summary(folder, manifests, conditions(settings))
+
+
+@flow(name="wayforge-dataset", persist_result=False)
+def dataset(preset: str | None = None, workspace: str | None = None, config: str | None = None, overrides: list[str] | None = None) -> dict:
+    """From scenes to a validated dataset."""
+    settings, folder = load_config(preset, config, overrides, workspace)
+    with claimed(folder):
+        return _run(settings, folder, Generate, Validate)

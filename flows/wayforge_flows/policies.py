@@ -1,0 +1,80 @@
+"""Opens whatever a user may name as a policy."""
+
+import importlib
+import re
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from wayforge.contracts.errors import InputError
+from wayforge.contracts.policy import Policy
+from wayforge.contracts.robot import Body
+from wayforge.models.manifest import read_manifest
+
+BASELINES = ("expert", "straight")
+_URL = r"(https?|grpc)://.+|[\w.-]+:\d+"
+
+
+def checkpoint_folder(name: str, workspace: Path) -> Path:
+    """The checked local folder of a checkpoint, given as a folder or a `models:/` URI."""
+    if name.startswith("models:/"):
+        from wayforge_flows.registry import Registry
+
+        folder = Registry(workspace).checkpoint(name)
+    else:
+        folder = Path(name)
+    read_manifest(folder)
+    return folder
+
+
+def pin(name: str, workspace: Path) -> str:
+    """`name` with a registry alias resolved, so that every worker opens the same version."""
+    return str(checkpoint_folder(name, workspace)) if name.startswith("models:/") else name
+
+
+def trained_body(name: str) -> Body | None:
+    """The robot that a checkpoint or a served policy was trained for."""
+    if Path(name).exists() and name not in BASELINES:
+        return Body(**read_manifest(Path(name))["body"])
+    if re.fullmatch(_URL, name):
+        with closing(open_policy(name, "cpu")) as served:
+            return served.body
+    return None
+
+
+def open_policy(name: str, device: str) -> Any:
+    """A `Policy`, or the string `expert`. Registry URIs must have been pinned."""
+    if name == "expert":
+        return name
+    if name == "straight":
+        from wayforge.evaluation.baselines import Straight
+
+        return Straight()
+    if Path(name).exists():
+        read_manifest(Path(name))
+        from wayforge.models.checkpoint import load_policy
+
+        return load_policy(Path(name), device)
+    if re.fullmatch(_URL, name):
+        from wayforge_serving.client import TritonPolicy
+
+        return TritonPolicy(name)
+    if re.fullmatch(r"[\w.]+:\w+", name):
+        return _instantiate(*name.split(":"))
+    raise InputError(
+        f"there is no policy at {name}. Give a checkpoint folder, a models:/ URI, a Triton URL, module:Class, "
+        f"or one of {', '.join(BASELINES)}."
+    )
+
+
+def _instantiate(module: str, name: str) -> Policy:
+    sys.path.append(str(Path.cwd()))
+    try:
+        kind = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"cannot import {module}:{name}: {error}. It must be installed, or in this folder.") from error
+    policy = kind()
+    if not isinstance(policy, Policy):
+        raise InputError(f"{module}:{name} is not a policy: it needs `rig`, `reason` and `act`. See wayforge.contracts.policy.")
+    return policy

@@ -1,0 +1,28 @@
+"""The model-from-code that MLflow stores with each version, so that `mlflow.pyfunc.load_model` needs no pickle."""
+
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+
+from wayforge.models.checkpoint import load_policy
+from wayforge_serving import wire
+
+
+class Navigator(mlflow.pyfunc.PythonModel):
+    """One decision and one chunk for each robot. Inputs and outputs are the tensors of the Triton models."""
+
+    def load_context(self, context: Any) -> None:
+        self.policy = load_policy(Path(context.artifacts["checkpoint"]))
+
+    # MLflow reads annotations on this method as a schema for lists of records, which tensors are not.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
+        observations, states = wire.unpack({name: np.asarray(tensor) for name, tensor in model_input.items()})
+        decisions = self.policy.reason(observations, states)
+        for state, decision in zip(states, decisions, strict=True):
+            state.remember(decision)
+        return wire.pack_decisions(decisions) | wire.pack_chunks(self.policy.act(observations, states))
+
+
+mlflow.models.set_model(Navigator())

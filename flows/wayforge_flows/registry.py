@@ -1,0 +1,90 @@
+"""MLflow: the workspace's SQLite store, or the server that MLFLOW_TRACKING_URI names."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from wayforge.contracts.errors import InputError
+from wayforge.models.manifest import MANIFEST
+from wayforge_flows.stage import fingerprint
+
+CHAMPION = "champion"
+
+
+class Registry:
+    def __init__(self, workspace: Path, create: bool = False) -> None:
+        self.workspace, database = workspace.resolve(), workspace.resolve() / "mlflow.db"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{database}"
+        self._local = self.uri == f"sqlite:///{database}"
+        if self._local and not database.exists():
+            if not create:
+                raise InputError(f"{workspace} has no MLflow registry. Give the run's --workspace, or set MLFLOW_TRACKING_URI.")
+            _create_store(database)
+        mlflow.set_tracking_uri(self.uri)
+        mlflow.set_registry_uri(self.uri)
+        self.client = mlflow.MlflowClient()
+
+    def experiment(self, name: str) -> str:
+        if found := self.client.get_experiment_by_name(name):
+            return found.experiment_id
+        return self.client.create_experiment(name, (self.workspace / "mlartifacts").as_uri() if self._local else None)
+
+    def versions(self, name: str) -> list[Any]:
+        return list(self.client.search_model_versions(f"name = '{name}'"))
+
+    def champion(self, name: str) -> Any | None:
+        aliases = self.client.get_registered_model(name).aliases if self.versions(name) else {}
+        return self.client.get_model_version(name, aliases[CHAMPION]) if CHAMPION in aliases else None
+
+    def add_version(self, name: str, checkpoint: Path, label: str, tags: dict[str, str]) -> Any:
+        """Log a checkpoint in the active run and register it, unless a version has the same `checkpoint` tag."""
+        for version in self.versions(name):
+            if version.tags.get("checkpoint") == tags["checkpoint"]:
+                return version
+        logged = mlflow.pyfunc.log_model(
+            name=label,
+            python_model=str(Path(__file__).with_name("pyfunc_model.py")),
+            artifacts={"checkpoint": str(checkpoint)},
+            pip_requirements=[f"{package}=={metadata.version(package)}" for package in ("wayforge", "torch", "transformers")],
+        )
+        return mlflow.register_model(logged.model_uri, name, tags=tags)
+
+    def checkpoint(self, uri: str) -> Path:
+        """The checkpoint of `models:/NAME/VERSION` or `models:/NAME@ALIAS`, downloaded once."""
+        reference = uri.removeprefix("models:/")
+        try:
+            if "@" in reference:
+                version = self.client.get_model_version_by_alias(*reference.split("@", 1))
+            else:
+                version = self.client.get_model_version(*reference.partition("/")[::2])
+            folder = self.workspace / ".work/models" / fingerprint([self.uri, version.source])[:16]
+            if not folder.exists():
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                    mlflow.artifacts.download_artifacts(f"models:/{version.name}/{version.version}", dst_path=scratch)
+                    found = next(Path(scratch).rglob(MANIFEST), None)
+                    if found is None:
+                        raise InputError(f"{uri} holds no Wayforge checkpoint. Name a version that `wayforge register` made.")
+                    found.parent.rename(folder)
+        except MlflowException as error:
+            raise InputError(f"cannot fetch {uri}: {error.message}. Write it as models:/NAME@ALIAS or models:/NAME/VERSION.") from error
+        return folder
+
+
+def _create_store(database: Path) -> None:
+    """Migrate under another name: a store that is killed half-way through its migrations never opens again."""
+    scratch = database.parent / ".work/mlflow"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    mlflow.MlflowClient(f"sqlite:///{scratch / 'new.db'}").search_experiments()
+    with closing(sqlite3.connect(scratch / "new.db")) as source, closing(sqlite3.connect(scratch / "whole.db")) as copy:
+        source.backup(copy)
+    (scratch / "whole.db").rename(database)

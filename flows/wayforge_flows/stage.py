@@ -1,0 +1,158 @@
+"""A stage, and the one way to run it: reuse by manifest, resume by shard, publish by rename."""
+
+import hashlib
+import json
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic_core import to_jsonable_python
+
+from wayforge.contracts.errors import InputError
+from wayforge.models.manifest import digest
+from wayforge_flows.config import RunConfig
+from wayforge_flows.executor import Workers, cores
+
+MANIFEST = "stage.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Stage(ABC):
+    config: RunConfig
+    workspace: Path
+
+    name: ClassVar[str]
+    """Its command."""
+    folder: ClassVar[str]
+    """Its output, within the workspace."""
+    sources: ClassVar[tuple[str, ...]]
+    """The packages and modules whose code decides its output, beside its own."""
+    threaded: ClassVar[bool] = False
+    """One process with all the cores, not a process for each."""
+
+    @abstractmethod
+    def settings(self) -> Any:
+        """The part of the config that decides the output."""
+
+    def inputs(self) -> list[Path]:
+        """The folders whose content decides the output."""
+        return []
+
+    def plan(self) -> int:
+        """The number of shards."""
+        return 1
+
+    @abstractmethod
+    def run_shard(self, index: int, work: Path) -> None:
+        """Do one shard, in `work`. It may find its own leftovers there, and is not run again once it has returned."""
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        """Fill the empty `output` from the shards, and return the result for the manifest."""
+        return json.loads((work / "result.json").read_bytes())
+
+    def code(self) -> list[str]:
+        return [_content_of_module(module) for module in (*self.sources, type(self).__module__)]
+
+    def still_holds(self, result: dict) -> bool:
+        """Whether what the stage did outside its folder still stands."""
+        return True
+
+    def output_of(self, stage: "type[Stage]") -> Path:
+        folder = self.workspace / stage.folder
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} is not there yet. Run `wayforge {stage.name}` in this workspace first, or `wayforge run`.")
+        return folder
+
+    def result_of(self, stage: "type[Stage]") -> dict:
+        return json.loads((self.output_of(stage) / MANIFEST).read_bytes())["result"]
+
+
+def report_progress(work: Path, share: float) -> None:
+    """From inside a stage's only shard, tell the progress bar how far it is."""
+    (work / "progress").write_text(f"{share:.4f}")
+
+
+def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None) -> dict:
+    """Bring the stage's output up to date, and return its manifest with `reused` added."""
+    output = stage.workspace / stage.folder
+    _refuse_to_overwrite(stage, output)
+    key = fingerprint([stage.settings(), [content(folder) for folder in stage.inputs()], stage.code()])
+    manifest = _manifest(output)
+    if manifest.get("key") == key and manifest["content"] == content(output) and stage.still_holds(manifest["result"]):
+        return manifest | {"reused": True}
+
+    started, work = time.monotonic(), stage.workspace / ".work" / f"{stage.name}-{key[:16]}"
+    work.mkdir(parents=True, exist_ok=True)
+    shards, workers = stage.plan(), stage.config.workers or cores()
+
+    def tick() -> None:
+        within = float((work / "progress").read_text() or 0) if (work / "progress").exists() else 0.0
+        progress(min(max(len(list(work.glob("done-*"))), within) / max(shards, 1), 1))
+
+    with Workers(1, workers) if stage.threaded else Workers(min(workers, shards)) as pool:
+        pool.run((partial(_shard, stage, index, work) for index in range(shards) if not (work / f"done-{index}").exists()), tick)
+        shutil.rmtree(work / "output", ignore_errors=True)
+        (work / "output").mkdir()
+        (result,) = pool.run([partial(stage.finalise, work, work / "output")], tick)
+    manifest = {"format_version": FORMAT_VERSION, "key": key, "content": content(work / "output"), "result": result}
+    manifest["seconds"] = round(time.monotonic() - started, 1)
+    (work / "output" / MANIFEST).write_text(json.dumps(manifest, indent=1))
+    if output.exists():
+        shutil.rmtree(work / "replaced", ignore_errors=True)
+        output.rename(work / "replaced")
+    (work / "output").rename(output)
+    for finished in work.parent.glob(f"{stage.name}-*"):
+        # Renamed first: half a work folder would hold markers for shards that are gone.
+        shutil.rmtree(work.with_name("discarded"), ignore_errors=True)
+        shutil.rmtree(finished.rename(work.with_name("discarded")))
+    return manifest | {"reused": False}
+
+
+def _shard(stage: Stage, index: int, work: Path) -> None:
+    stage.run_shard(index, work)
+    (work / f"done-{index}").touch()
+
+
+def _refuse_to_overwrite(stage: Stage, output: Path) -> None:
+    if output.exists() and not (output / MANIFEST).exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} exists, and Wayforge did not make it. Move it, or choose another --workspace.")
+    for folder in stage.inputs():
+        if folder.resolve().is_relative_to(output.resolve()):
+            raise InputError(f"`{stage.name}` would replace its own input {folder}. Choose another --workspace.")
+
+
+def _manifest(output: Path) -> dict:
+    try:
+        return json.loads((output / MANIFEST).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(to_jsonable_python(value), sort_keys=True).encode()).hexdigest()
+
+
+def content(folder: Path) -> str:
+    """A hash of the names and bytes of a folder's files, less its manifest and caches."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Check the path in the config.")
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != MANIFEST and "__pycache__" not in path.parts]
+    return fingerprint([(path.relative_to(folder).as_posix(), _digest(path, path.stat().st_ctime_ns)) for path in files])
+
+
+@cache
+def _digest(path: Path, _changed: int) -> str:
+    return digest(path)
+
+
+def _content_of_module(module: str) -> str:
+    spec = find_spec(module)
+    assert spec and spec.origin
+    return content(Path(spec.origin).parent) if spec.submodule_search_locations else digest(Path(spec.origin))

@@ -1,0 +1,127 @@
+"""Records the run in MLflow, registers both checkpoints, and moves `champion` if the gate allows."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wayforge.contracts.errors import InputError
+from wayforge.evaluation.metrics import MEANS, RATES, summarise
+from wayforge_flows.stage import Stage, content, fingerprint
+from wayforge_flows.stages.generate import Generate, imported_folders
+from wayforge_flows.stages.score import TRAINED, Gate, Report, curves
+from wayforge_flows.stages.train import Posttrain
+from wayforge_flows.stages.validate import Validate
+
+if TYPE_CHECKING:
+    from wayforge_flows.registry import Registry
+
+
+def objection(sr: float, finite: bool, min_sr: float, champion_sr: float | None) -> str | None:
+    """Why a checkpoint with validation success rate `sr` may not become champion."""
+    if not finite:
+        return "its training loss was not finite"
+    if sr < min_sr:
+        return f"its validation SR of {sr:.1%} is under registry.min_sr ({min_sr:.1%})"
+    if champion_sr is not None and sr < champion_sr:
+        return f"its validation SR of {sr:.1%} is under the champion's {champion_sr:.1%}"
+    return None
+
+
+class Register(Stage):
+    name, folder = "register", "registration"
+    sources = ("wayforge_flows.registry", "wayforge_flows.pyfunc_model")
+
+    def settings(self) -> Any:
+        return self.config.registry, os.environ.get("MLFLOW_TRACKING_URI")
+
+    def inputs(self) -> list[Path]:
+        return [self.output_of(stage) for stage in (*TRAINED.values(), Gate, Report)]
+
+    def still_holds(self, result: dict) -> bool:
+        from wayforge_flows.registry import Registry
+
+        try:
+            present = {int(version.version) for version in Registry(self.workspace).versions(self.config.registry.name)}
+        except InputError:
+            return False
+        return present >= set(result["versions"].values())
+
+    def run_shard(self, index: int, work: Path) -> None:
+        import mlflow
+
+        from wayforge_flows.registry import CHAMPION, Registry
+
+        registry, name, gate = Registry(self.workspace, create=True), self.config.registry.name, Gate(self.config, self.workspace)
+        experiment, verdict = registry.experiment(name), self.result_of(Gate)
+        lineage = {"dataset": content(self.output_of(Generate)), "commit": _commit(), "wayforge": metadata.version("wayforge")}
+        protocol = fingerprint([gate.settings(), [content(folder) for folder in imported_folders(gate.scenes)], gate.code()])
+        # A killed attempt's run is continued, not left open beside a new one.
+        earlier = registry.client.search_runs([experiment], f"tags.work = '{work.name}'")
+        with mlflow.start_run(earlier[0].info.run_id if earlier else None, experiment, tags=lineage | {"work": work.name}) as run:
+            self._record(registry, run.info.run_id)
+            versions = {}
+            for label in TRAINED:
+                tags = {"trained_by": label, "checkpoint": content(gate.checkpoint(label)), "validation_protocol": protocol}
+                tags["validation_sr"] = str(verdict["scores"][label]["sr"])
+                versions[label] = int(registry.add_version(name, gate.checkpoint(label), label, lineage | tags).version)
+        chosen = verdict["chosen"]
+        finite = self.result_of(TRAINED[chosen])["finite"]
+        refusal = objection(verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol))
+        if not refusal:
+            registry.client.set_registered_model_alias(name, CHAMPION, str(versions[chosen]))
+        result = {"run_id": run.info.run_id, "versions": versions, "chosen": chosen, "promoted": not refusal, "refusal": refusal}
+        (work / "result.json").write_text(json.dumps(result))
+
+    def _record(self, registry: "Registry", run: str) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(f"{system}/{key}", value, now, row["step"])
+            for system, rows in curves(self).items()
+            for row in rows
+            for key, value in row.items()
+            if "loss" in key or key in ("reward", "kl", "entropy", "grad_norm", "learning_rate")
+        ]
+        for split, stage in (("validation", Gate), ("test", Report)):
+            for subject, score in self.result_of(stage)["scores"].items():
+                metrics += [Metric(f"{split}/{subject}/{key}", score[key], now, 0) for key in RATES + MEANS]
+        metrics += [Metric(f"test/{name}/unsafe_pixels", own["unsafe"], now, 0) for name, own in self.result_of(Posttrain)["safety"].items()]
+        config = self.config.model_dump(mode="json", exclude={"workers"})
+        logged = registry.client.get_run(run).data.params
+        registry.client.log_batch(run, metrics, [Param(key, value) for key, value in _flatten(config) if key not in logged])
+        registry.client.log_dict(run, config, "config.yaml")
+        registry.client.log_artifact(run, str(self.output_of(Report) / "report.html"))
+        registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
+
+    def _champion_sr(self, registry: "Registry", protocol: str) -> float | None:
+        """The champion's success rate on this run's validation episodes, driven now unless it is on record."""
+        champion = registry.champion(self.config.registry.name)
+        if champion is None:
+            return None
+        if champion.tags.get("validation_protocol") == protocol:
+            return float(champion.tags["validation_sr"])
+        batches = Gate(self.config, self.workspace).trials_of(registry.checkpoint(f"models:/{champion.name}/{champion.version}"))
+        return summarise([record for trial in batches for record in trial()])["sr"]
+
+
+def _flatten(config: dict, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and key not in ("datasets", "processor"):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, str(value)
+
+
+def _commit() -> str:
+    """Of the repository that the run was started in, with `-dirty` if it has uncommitted changes."""
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return "none"

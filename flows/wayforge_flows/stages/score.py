@@ -1,0 +1,118 @@
+"""Closed-loop scores: on the validation scenes to choose a checkpoint, then on the test scenes to report it."""
+
+import json
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+from wayforge.evaluation.metrics import summarise
+from wayforge.tasks.splits import SceneSet, Split
+from wayforge_flows.stage import Stage
+from wayforge_flows.stages.generate import SIMULATION, imported_folders
+from wayforge_flows.stages.train import Posttrain, Train
+from wayforge_flows.trial import Trial, trials
+
+TRAINED: dict[str, type[Stage]] = {"sft": Train, "grpo": Posttrain}
+
+
+class _Scoring(Stage):
+    """Its output has a `<name>.json` of episode records for each thing scored."""
+
+    split: ClassVar[Split]
+    sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation", "wayforge_flows.trial")
+
+    @abstractmethod
+    def subjects(self) -> dict[str, list[Trial]]: ...
+
+    @property
+    def scenes(self) -> SceneSet:
+        return getattr(self.config.scenes, self.split)
+
+    def settings(self) -> Any:
+        config = self.config
+        episodes = config.evaluate.episodes if self.split == "test" else config.evaluate.validation_episodes
+        return config.seed, config.renderer, config.body, self.scenes, config.terms, config.evaluate.batch, episodes
+
+    def inputs(self) -> list[Path]:
+        return [*map(self.output_of, TRAINED.values()), *imported_folders(self.scenes)]
+
+    def checkpoint(self, name: str) -> Path:
+        return self.output_of(TRAINED[name]) / "policy"
+
+    def trials_of(self, policy: str | Path, control: str | None = None) -> list[Trial]:
+        return trials(self.config, str(policy), self.scenes.sources(self.split, self.config.seed), self.settings()[-1], control)
+
+    def _shards(self) -> list[tuple[str, Trial]]:
+        return [(name, trial) for name, own in self.subjects().items() for trial in own]
+
+    def plan(self) -> int:
+        return len(self._shards())
+
+    def run_shard(self, index: int, work: Path) -> None:
+        (work / f"{index}.json").write_text(json.dumps(self._shards()[index][1]()))
+
+    def gather(self, work: Path, output: Path) -> dict[str, list[dict]]:
+        records: dict[str, list[dict]] = {}
+        for index, (name, _) in enumerate(self._shards()):
+            records.setdefault(name, []).extend(json.loads((work / f"{index}.json").read_bytes()))
+        for name, own in records.items():
+            (output / f"{name}.json").write_text(json.dumps(own))
+        return records
+
+
+def choose(scores: dict[str, dict], grpo_finite: bool) -> str:
+    """GRPO's checkpoint, unless its training broke down or it navigates worse than the SFT one that it came from."""
+    return "grpo" if grpo_finite and scores["grpo"]["sr"] >= scores["sft"]["sr"] else "sft"
+
+
+class Gate(_Scoring):
+    name, folder, split = "gate", "gate", "validation"
+
+    def subjects(self) -> dict[str, list[Trial]]:
+        return {name: self.trials_of(self.checkpoint(name)) for name in TRAINED}
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        scores = {name: summarise(own) for name, own in self.gather(work, output).items()}
+        return {"scores": scores, "chosen": choose(scores, self.result_of(Posttrain)["finite"])}
+
+
+class Report(_Scoring):
+    name, folder, split = "report", "evaluation", "test"
+
+    def inputs(self) -> list[Path]:
+        return [*super().inputs(), self.output_of(Gate)]
+
+    def subjects(self) -> dict[str, list[Trial]]:
+        chosen = self.checkpoint(self.result_of(Gate)["chosen"])
+        return {
+            **{name: self.trials_of(self.checkpoint(name)) for name in ("grpo", "sft")},
+            **{control: self.trials_of(chosen, control) for control in ("no-pixel", "shuffled-images")},
+            **{baseline: self.trials_of(baseline) for baseline in ("straight", "expert")},
+        }
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        from wayforge.contracts.cameras import Rig
+        from wayforge.evaluation.report import render_report
+        from wayforge.models.manifest import read_manifest
+
+        records, gate, config = self.gather(work, output), self.result_of(Gate), self.config
+        chosen, scores = gate["chosen"], {name: summarise(own) for name, own in records.items()}
+        facts = {
+            "scores": scores,
+            "chosen": chosen,
+            "validation": gate["scores"],
+            "safety": self.result_of(Posttrain)["safety"],
+            "scene_count": len({record["episode"]["scene"] for record in records[chosen]}),
+            "terms": config.terms,
+            "radius": config.body.radius,
+            "renderer": config.renderer,
+        }
+        rig = Rig.from_dict(read_manifest(self.checkpoint(chosen))["rig"])
+        (output / "report.html").write_text(render_report(facts, curves(self), records[chosen], rig, config.body), "utf-8")
+        return {"scores": scores}
+
+
+def curves(stage: Stage) -> dict[str, list[dict]]:
+    """The training curves of the fast system, the slow one and GRPO."""
+    stored = (json.loads((stage.output_of(trainer) / "curves.json").read_bytes()) for trainer in TRAINED.values())
+    return {name: rows for own in stored for name, rows in own.items()}

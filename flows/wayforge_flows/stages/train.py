@@ -1,0 +1,117 @@
+"""SFT of both systems, then GRPO of the slow one."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wayforge.contracts.errors import InputError
+from wayforge_flows.policies import checkpoint_folder
+from wayforge_flows.stage import Stage, report_progress
+from wayforge_flows.stages.generate import SIMULATION, Generate
+from wayforge_flows.stages.validate import training_sets
+
+if TYPE_CHECKING:
+    from wayforge.models.slow_fast.policy import SlowFastPolicy
+    from wayforge.training.session import Session
+
+
+class _Training(Stage):
+    """Its output is `policy/` and `curves.json`."""
+
+    threaded = True
+
+    def _session(self, work: Path, before: int, total: int) -> "Session":
+        from wayforge.models.checkpoint import resolve_device
+        from wayforge.training.session import Session
+
+        return Session(work, self.config.seed, resolve_device(self.config.device), lambda done: report_progress(work, (before + done) / total))
+
+    def _keep(self, work: Path, policy: "SlowFastPolicy", curves: dict[str, list[dict]], result: dict) -> None:
+        from wayforge.models.checkpoint import save_policy
+
+        shutil.rmtree(work / "trained", ignore_errors=True)
+        save_policy(policy, work / "trained/policy")
+        (work / "trained/curves.json").write_text(json.dumps(curves))
+        (work / "result.json").write_text(json.dumps(result | {"finite": all(map(_finite, curves.values()))}))
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        shutil.copytree(work / "trained", output, dirs_exist_ok=True)
+        return super().finalise(work, output)
+
+
+def _finite(curve: list[dict]) -> bool:
+    return all(math.isfinite(row["loss"]) and math.isfinite(row.get("grad_norm", 0)) for row in curve)
+
+
+class Train(_Training):
+    name, folder = "train", "sft"
+    sources = ("wayforge.contracts", "wayforge.models", "wayforge.data", "wayforge.training.sft", "wayforge.training.session")
+
+    def settings(self) -> Any:
+        return self.config.seed, self.config.model, self.config.sft
+
+    def inputs(self) -> list[Path]:
+        init, backbones = self.config.sft.init, [Path(self.config.model.slow.backbone), Path(self.config.model.fast.backbone)]
+        return [*training_sets(self), *([checkpoint_folder(init, self.workspace)] if init else filter(Path.is_dir, backbones))]
+
+    def run_shard(self, index: int, work: Path) -> None:
+        import torch
+
+        from wayforge.data.schema import Description
+        from wayforge.models.checkpoint import load_policy
+        from wayforge.models.slow_fast.policy import SlowFastPolicy
+        from wayforge.training.sft import share_front_end, train_fast, train_slow
+
+        sft, datasets, data = self.config.sft, training_sets(self), Description.read(self.output_of(Generate))
+        torch.manual_seed(self.config.seed)
+        if sft.init:
+            policy = load_policy(checkpoint_folder(sft.init, self.workspace))
+            policy.body = data.body
+        else:
+            policy = SlowFastPolicy(self.config.model, data.rig, data.body)
+        total = sft.fast.steps + sft.slow.steps
+        curves = {"fast": train_fast(policy, datasets, sft, self._session(work, 0, total))}
+        self._refuse_divergence(curves)
+        if sft.slow.steps and (sft.fast.steps or sft.init):
+            share_front_end(policy)
+        curves["slow"] = train_slow(policy, datasets, sft, self._session(work, sft.fast.steps, total))
+        self._refuse_divergence(curves)
+        self._keep(work, policy, curves, {})
+
+    @staticmethod
+    def _refuse_divergence(curves: dict[str, list[dict]]) -> None:
+        for system, curve in curves.items():
+            if not _finite(curve):
+                raise InputError(f"the {system} system's loss is not finite, so no checkpoint was made. Lower sft.{system}.learning_rate.")
+
+
+class Posttrain(_Training):
+    name, folder = "posttrain", "grpo"
+    sources = (*SIMULATION, "wayforge.models", "wayforge.data", "wayforge.training")
+
+    def settings(self) -> Any:
+        return self.config.seed, self.config.grpo, self.config.sft.noise
+
+    def inputs(self) -> list[Path]:
+        return [self.output_of(Generate), self.output_of(Train) / "policy"]
+
+    def run_shard(self, index: int, work: Path) -> None:
+        import numpy as np
+        import torch
+
+        from wayforge.data.schema import Description
+        from wayforge.models.checkpoint import load_policy
+        from wayforge.training.grpo import train_grpo
+        from wayforge.training.prompts import PromptPool
+
+        (dataset, checkpoint), grpo, noise = self.inputs(), self.config.grpo, self.config.sft.noise
+        torch.manual_seed(self.config.seed)
+        policy, data = load_policy(checkpoint, self.config.device), Description.read(dataset)
+        held_out = PromptPool(dataset, data.files_of("test"), policy, noise)
+        safety = {"sft": held_out.safety(grpo.held_out_prompts)}
+        files = np.random.default_rng(self.config.seed).permutation(data.files_of("train"))[: grpo.files].tolist()
+        curve = train_grpo(PromptPool(dataset, files, policy, noise), grpo, self._session(work, 0, grpo.steps))
+        safety["grpo"] = held_out.safety(grpo.held_out_prompts)
+        self._keep(work, policy, {"grpo": curve}, {"safety": safety})

@@ -1,0 +1,61 @@
+"""Holds the datasets to their expectations before anything trains on them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from wayforge.contracts.errors import InputError
+from wayforge_flows.stage import Stage
+from wayforge_flows.stages.generate import SIMULATION, Generate, imported_folders
+
+
+def training_sets(stage: Stage) -> dict[Path, float]:
+    """Each dataset that trains, with its weight."""
+    return {stage.output_of(Generate): 1.0} | {Path(folder): weight for folder, weight in stage.config.sft.datasets.items()}
+
+
+class Validate(Stage):
+    name, folder = "validate", "validation"
+    sources = (*SIMULATION, "wayforge.data")
+
+    def settings(self) -> Any:
+        return self.config.seed, self.config.scenes.validation, self.config.scenes.test
+
+    def inputs(self) -> list[Path]:
+        return [*training_sets(self), *imported_folders(self.config.scenes.validation, self.config.scenes.test)]
+
+    def _files(self) -> list[tuple[Path, int]]:
+        from wayforge.data.schema import Description
+
+        return [(folder, number) for folder in training_sets(self) for number in range(len(Description.read(folder).files))]
+
+    def plan(self) -> int:
+        return len(self._files())
+
+    def run_shard(self, index: int, work: Path) -> None:
+        from wayforge.data.measures import measure_file
+
+        folder, number = self._files()[index]
+        for name, table in measure_file(folder, number).items():
+            table.assign(dataset=str(folder)).to_parquet(work / f"{name}-{index:06d}.parquet")
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        import pandas as pd
+
+        from wayforge.data.validation import validate_tables
+        from wayforge.world.sources import open_scene
+
+        parts = {name: [pd.read_parquet(path) for path in sorted(work.glob(f"{name}-*"))] for name in ("files", "frames", "scenes")}
+        held_out = [
+            {"name": source, "split": split, "fingerprint": open_scene(source).fingerprint, "episodes": []}
+            for split in ("validation", "test")
+            for source in getattr(self.config.scenes, split).sources(split, self.config.seed)
+        ]
+        parts["scenes"].append(pd.DataFrame(held_out))
+        tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items() if own}
+        failures, rejected = validate_tables(tables, output / "docs"), self.workspace / "validation-failed"
+        shutil.rmtree(rejected, ignore_errors=True)
+        if failures:
+            (output / "docs").rename(rejected)
+            raise InputError("\n  ".join(["the data failed validation, so nothing was trained.", *failures, f"Details: {rejected / 'index.html'}"]))
+        return {"frames": len(tables["frames"]), "scenes": int(tables["scenes"]["fingerprint"].nunique())}

@@ -1,0 +1,46 @@
+"""A run's folder: one writer at a time, and its summary."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wayforge.contracts.errors import InputError
+
+
+@contextmanager
+def claimed(workspace: Path) -> Iterator[None]:
+    """Re-entrant. The kernel releases the lock when its holder dies, so a killed run never blocks the next."""
+    (workspace / ".work").mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(workspace.resolve() / ".work/lock", timeout=1, thread_local=False, is_singleton=True).acquire()
+    except Timeout as error:
+        raise InputError(f"another run is using {workspace}. Wait for it, or choose another --workspace.") from error
+    with held:
+        yield
+
+
+def publish(workspace: Path, name: str, text: str) -> None:
+    (workspace / ".work" / name).write_text(text, "utf-8")
+    (workspace / ".work" / name).replace(workspace / name)
+
+
+def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict) -> dict:
+    results = {name: manifest["result"] for name, manifest in manifests.items()}
+    chosen, scores = results["gate"]["chosen"], results["report"]["scores"]
+    summary = {
+        "policy": str(workspace.resolve() / chosen / "policy"),
+        "dataset": str(workspace.resolve() / "dataset"),
+        "evaluation": {"point": scores[chosen] | conditions},
+        "seconds": {name: manifest["seconds"] for name, manifest in manifests.items()},
+        "reused": [name for name, manifest in manifests.items() if manifest["reused"]],
+        "comparisons": scores,
+        "pixel_safety": results["posttrain"]["safety"],
+        "registry": results["register"],
+        "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
+    }
+    publish(workspace, "report.html", (workspace / "evaluation/report.html").read_text("utf-8"))
+    publish(workspace, "summary.json", json.dumps(summary, indent=1))
+    return summary

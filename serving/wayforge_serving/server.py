@@ -1,0 +1,93 @@
+"""Finds or installs the real Triton, and runs it on loopback."""
+
+import contextlib
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import uuid
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from wayforge.contracts.errors import InputError
+from wayforge_serving.tether import tethered
+
+WHEEL = "nvidia-pytriton==0.7.0"
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class TritonUnavailableError(InputError):
+    """Triton cannot run on this machine."""
+
+
+def obstacle() -> str | None:
+    """Why Triton cannot run here, if it cannot."""
+    if shutil.which("tritonserver"):
+        return None
+    library, version = platform.libc_ver()
+    if sys.platform != "linux" or library != "glibc" or tuple(map(int, version.split(".")[:2])) < (2, 35):
+        return "NVIDIA's Triton wheel needs Linux with glibc 2.35 or later"
+    if not Path(sysconfig.get_config_var("LIBDIR"), f"libpython{_PYTHON}.so.1.0").exists():
+        return f"Triton's Python backend needs the shared libpython{_PYTHON}, which this Python lacks"
+    return None
+
+
+def _installed() -> Path:
+    """The server from NVIDIA's wheel. The wheel pins numpy 1, so it is unpacked into a cache and never installed."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wayforge", f"{WHEEL.replace('==', '-')}-py{_PYTHON}")
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{home}.lock"):
+        if not home.exists():
+            with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
+                _unpack(Path(scratch)).rename(home)
+    return home / "pytriton/tritonserver"
+
+
+def _unpack(scratch: Path) -> Path:
+    download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", str(scratch), WHEEL]
+    result = subprocess.run(download, capture_output=True, text=True)
+    if result.returncode:
+        raise TritonUnavailableError(f"{WHEEL} could not be downloaded: {result.stderr[-300:]}. Put `tritonserver` on PATH.")
+    with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
+        wheel.extractall(scratch / "unpacked")
+    root = scratch / "unpacked/pytriton/tritonserver"
+    stub = root / "python_backend_stubs" / _PYTHON / "triton_python_backend_stub"
+    if not stub.exists():
+        raise TritonUnavailableError(f"{WHEEL} has no backend for Python {_PYTHON}. Use Python 3.11 or 3.12.")
+    for program in (root / "bin/tritonserver", Path(shutil.copy(stub, root / "backends/python"))):
+        program.chmod(0o755)
+    return scratch / "unpacked"
+
+
+@contextlib.contextmanager
+def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "auto") -> Iterator[subprocess.Popen]:
+    """Serve `repository` with HTTP, gRPC and metrics on the three `ports`."""
+    if reason := obstacle():
+        raise TritonUnavailableError(f"{reason}. Put `tritonserver` on PATH, or serve {repository} from another machine.")
+    for port in ports:
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError as error:
+            raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    if found := shutil.which("tritonserver"):
+        command = [found]
+    else:
+        root = _installed()
+        command = [str(root / "bin/tritonserver"), f"--backend-directory={root / 'backends'}"]
+    command += [f"--model-repository={repository.resolve()}", "--exit-timeout-secs=1", "--disable-auto-complete-config"]
+    command += [f"--backend-config=python,shm-region-prefix-name=wayforge-{uuid.uuid4().hex}"]
+    for service, port in zip(("http", "grpc", "metrics"), ports, strict=True):
+        command += [f"--{service}-address=127.0.0.1", f"--{service}-port={port}"]
+    # The backend embeds whichever Python comes first on PATH.
+    search = {"PATH": str(Path(sys.executable).parent), "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+    environment = {name: os.pathsep.join(filter(None, [first, os.environ.get(name)])) for name, first in search.items()}
+    environment |= {"WAYFORGE_SERVING_DEVICE": device, "PYTHONDONTWRITEBYTECODE": "1"}
+    with tethered(command, {**os.environ, **environment}, log, f"http://127.0.0.1:{ports[0]}/v2/health/ready") as process:
+        yield process
