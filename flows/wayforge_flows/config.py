@@ -22,7 +22,9 @@ _PRESETS = resources.files("wayforge_flows") / "presets"
 
 
 class Scenes(Settings):
-    train: SceneSet = SceneSet(generated=2400, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office"))
+    train: SceneSet = SceneSet(
+        generated=2400, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office")
+    )
     validation: SceneSet = SceneSet(generated=100)
     test: SceneSet = SceneSet(generated=100)
 
@@ -52,13 +54,13 @@ class EvaluateConfig(Settings):
 
 
 class RegistryConfig(Settings):
-    name: str = Field("navigator", pattern=r"^[\w.-]+$")
-    min_sr: float = Field(0.5, ge=0, le=1)
+    name: str = Field(default="navigator", pattern=r"^[\w.-]+$")
+    min_sr: float = Field(default=0.5, ge=0, le=1)
     """The validation success rate below which nothing becomes champion."""
 
 
 class RunConfig(Settings):
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     workers: NonNegativeInt = 0
     """Processes, or threads while training. 0 is one for each core."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -80,7 +82,10 @@ def preset_names() -> list[str]:
 
 
 def load_config(
-    preset: str | None = None, file: str | Path | None = None, overrides: Sequence[str] | None = None, workspace: str | Path | None = None
+    preset: str | None = None,
+    file: str | Path | None = None,
+    overrides: Sequence[str] | None = None,
+    workspace: str | Path | None = None,
 ) -> tuple[RunConfig, Path]:
     """The config, and the workspace, which is `runs/<preset>` unless given. A file may name its own `preset`."""
     try:
@@ -109,7 +114,9 @@ class _Loader(yaml.SafeLoader):
         keys = [key.value for key, _ in node.value]
         for index, key in enumerate(keys):
             if key in keys[:index]:
-                raise yaml.MarkedYAMLError(problem=f"the key {key} appears twice", problem_mark=node.value[index][0].start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {key} appears twice", problem_mark=node.value[index][0].start_mark
+                )
         return super().construct_mapping(node, deep)
 
 

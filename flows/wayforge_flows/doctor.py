@@ -8,7 +8,7 @@ from functools import partial
 from importlib import metadata
 from typing import Literal, NamedTuple
 
-from wayforge_flows.executor import cores
+from wayforge.machine import cores
 
 _MEMORY, _DISK = 6, 5  # GB that the laptop preset needs
 
@@ -70,8 +70,15 @@ def _triton() -> str:
 
 def examine() -> list[Finding]:
     packages = ("torch", "transformers", "trl", "numba", "prefect", "mlflow", "great_expectations")
-    needed: dict[str, Callable[[], str]] = {name: partial(_package, name) for name in packages} | {"renderer": _renderer}
-    optional: dict[str, Callable[[], str]] = {"machine": _machine, "bfloat16": _bfloat16, "gpu": _gpu, "triton": _triton}
+    needed: dict[str, Callable[[], str]] = {name: partial(_package, name) for name in packages} | {
+        "renderer": _renderer
+    }
+    optional: dict[str, Callable[[], str]] = {
+        "machine": _machine,
+        "bfloat16": _bfloat16,
+        "gpu": _gpu,
+        "triton": _triton,
+    }
     optional |= {name: partial(_package, name) for name in ("dvc", "mujoco")}
     findings = []
     for subject, check in (needed | optional).items():

@@ -29,7 +29,7 @@ def _worth_retrying(_task: Any, _run: Any, state: Any) -> bool:
 @task(retries=2, retry_delay_seconds=2, retry_condition_fn=_worth_retrying, cache_policy=NO_CACHE, persist_result=False)
 def _run_stage(stage: Stage) -> dict:
     bar: Any = create_progress_artifact(0, description=stage.name)
-    manifest = execute_visibly(stage, lambda share: update_progress_artifact(bar, 100 * share) and None)
+    manifest = execute_visibly(stage, lambda share: update_progress_artifact(bar, 100 * share))
     update_progress_artifact(bar, 100)
     return manifest
 
@@ -39,7 +39,12 @@ def _run(config: RunConfig, workspace: Path, *stages: type[Stage]) -> dict[str, 
 
 
 @flow(name="wayforge-navigator", persist_result=False)
-def navigator(preset: str | None = None, workspace: str | None = None, config: str | None = None, overrides: list[str] | None = None) -> dict:
+def navigator(
+    preset: str | None = None,
+    workspace: str | None = None,
+    config: str | None = None,
+    overrides: list[str] | None = None,
+) -> dict:
     """From scenes to a policy that has driven through Triton. Returns the contents of `summary.json`."""
     from wayforge_flows.registry import Registry
 
@@ -52,7 +57,12 @@ def navigator(preset: str | None = None, workspace: str | None = None, config: s
 
 
 @flow(name="wayforge-dataset", persist_result=False)
-def dataset(preset: str | None = None, workspace: str | None = None, config: str | None = None, overrides: list[str] | None = None) -> dict:
+def dataset(
+    preset: str | None = None,
+    workspace: str | None = None,
+    config: str | None = None,
+    overrides: list[str] | None = None,
+) -> dict:
     """From scenes to a validated dataset."""
     settings, folder = load_config(preset, config, overrides, workspace)
     with claimed(folder):

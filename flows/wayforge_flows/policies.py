@@ -76,5 +76,7 @@ def _instantiate(module: str, name: str) -> Policy:
         raise InputError(f"cannot import {module}:{name}: {error}. It must be installed, or in this folder.") from error
     policy = kind()
     if not isinstance(policy, Policy):
-        raise InputError(f"{module}:{name} is not a policy: it needs `rig`, `reason` and `act`. See wayforge.contracts.policy.")
+        raise InputError(
+            f"{module}:{name} is not a policy: it needs `rig`, `reason` and `act`. See wayforge.contracts.policy."
+        )
     return policy

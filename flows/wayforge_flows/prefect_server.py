@@ -32,7 +32,10 @@ def prefect_api(workspace: Path) -> Iterator[None]:
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     url = f"http://127.0.0.1:{port}/api"
-    with tethered(command, environment, home / "server.log", f"{url}/health"), temporary_settings({PREFECT_API_URL: url}):
+    with (
+        tethered(command, environment, home / "server.log", f"{url}/health"),
+        temporary_settings({PREFECT_API_URL: url}),
+    ):
         (home / "migrated").touch()
         try:
             yield

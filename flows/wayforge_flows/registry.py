@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import warnings
 from contextlib import closing
 from importlib import metadata
 from pathlib import Path
@@ -26,7 +27,9 @@ class Registry:
         self._local = self.uri == f"sqlite:///{database}"
         if self._local and not database.exists():
             if not create:
-                raise InputError(f"{workspace} has no MLflow registry. Give the run's --workspace, or set MLFLOW_TRACKING_URI.")
+                raise InputError(
+                    f"{workspace} has no MLflow registry. Give the run's --workspace, or set MLFLOW_TRACKING_URI."
+                )
             _create_store(database)
         mlflow.set_tracking_uri(self.uri)
         mlflow.set_registry_uri(self.uri)
@@ -49,13 +52,18 @@ class Registry:
         for version in self.versions(name):
             if version.tags.get("checkpoint") == tags["checkpoint"]:
                 return version
+        warnings.filterwarnings("ignore", ".*Add type hints")
         logged = mlflow.pyfunc.log_model(
             name=label,
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
             artifacts={"checkpoint": str(checkpoint)},
-            pip_requirements=[f"{package}=={metadata.version(package)}" for package in ("wayforge", "torch", "transformers")],
+            pip_requirements=[
+                f"{package}=={metadata.version(package)}" for package in ("wayforge", "torch", "transformers")
+            ],
         )
-        return mlflow.register_model(logged.model_uri, name, tags=tags)
+        if not self.client.search_registered_models(f"name = '{name}'"):
+            self.client.create_registered_model(name)
+        return self.client.create_model_version(name, logged.model_uri, logged.run_id, tags, model_id=logged.model_id)
 
     def checkpoint(self, uri: str) -> Path:
         """The checkpoint of `models:/NAME/VERSION` or `models:/NAME@ALIAS`, downloaded once."""
@@ -72,10 +80,14 @@ class Registry:
                     mlflow.artifacts.download_artifacts(f"models:/{version.name}/{version.version}", dst_path=scratch)
                     found = next(Path(scratch).rglob(MANIFEST), None)
                     if found is None:
-                        raise InputError(f"{uri} holds no Wayforge checkpoint. Name a version that `wayforge register` made.")
+                        raise InputError(
+                            f"{uri} holds no Wayforge checkpoint. Name a version that `wayforge register` made."
+                        )
                     found.parent.rename(folder)
         except MlflowException as error:
-            raise InputError(f"cannot fetch {uri}: {error.message}. Write it as models:/NAME@ALIAS or models:/NAME/VERSION.") from error
+            raise InputError(
+                f"cannot fetch {uri}: {error.message}. Write it as models:/NAME@ALIAS or models:/NAME/VERSION."
+            ) from error
         return folder
 
 

@@ -15,9 +15,10 @@ from typing import Any, ClassVar
 from pydantic_core import to_jsonable_python
 
 from wayforge.contracts.errors import InputError
+from wayforge.machine import cores
 from wayforge.models.manifest import digest
 from wayforge_flows.config import RunConfig
-from wayforge_flows.executor import Workers, cores
+from wayforge_flows.executor import Workers
 
 MANIFEST = "stage.json"
 FORMAT_VERSION = 1
@@ -67,7 +68,9 @@ class Stage(ABC):
     def output_of(self, stage: "type[Stage]") -> Path:
         folder = self.workspace / stage.folder
         if not (folder / MANIFEST).is_file():
-            raise InputError(f"{folder} is not there yet. Run `wayforge {stage.name}` in this workspace first, or `wayforge run`.")
+            raise InputError(
+                f"{folder} is not there yet. Run `wayforge {stage.name}` in this workspace first, or `wayforge run`."
+            )
         return folder
 
     def result_of(self, stage: "type[Stage]") -> dict:
@@ -97,7 +100,10 @@ def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None
         progress(min(max(len(list(work.glob("done-*"))), within) / max(shards, 1), 1))
 
     with Workers(1, workers) if stage.threaded else Workers(min(workers, shards)) as pool:
-        pool.run((partial(_shard, stage, index, work) for index in range(shards) if not (work / f"done-{index}").exists()), tick)
+        pool.run(
+            (partial(_shard, stage, index, work) for index in range(shards) if not (work / f"done-{index}").exists()),
+            tick,
+        )
         shutil.rmtree(work / "output", ignore_errors=True)
         (work / "output").mkdir()
         (result,) = pool.run([partial(stage.finalise, work, work / "output")], tick)
@@ -143,8 +149,14 @@ def content(folder: Path) -> str:
     """A hash of the names and bytes of a folder's files, less its manifest and caches."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Check the path in the config.")
-    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != MANIFEST and "__pycache__" not in path.parts]
-    return fingerprint([(path.relative_to(folder).as_posix(), _digest(path, path.stat().st_ctime_ns)) for path in files])
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and path.name != MANIFEST and "__pycache__" not in path.parts
+    ]
+    return fingerprint(
+        [(path.relative_to(folder).as_posix(), _digest(path, path.stat().st_ctime_ns)) for path in files]
+    )
 
 
 @cache

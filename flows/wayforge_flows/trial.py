@@ -29,13 +29,24 @@ class Trial:
         else:
             episodes = draw_episodes(self.sources, self.count, config.seed, config.body, self.part)
         try:
-            return run_episodes(CONTROLS[self.control](policy) if self.control else policy, episodes, config.body, config.terms, config.renderer)
+            return run_episodes(
+                CONTROLS[self.control](policy) if self.control else policy,
+                episodes,
+                config.body,
+                config.terms,
+                config.renderer,
+            )
         finally:
             getattr(policy, "close", lambda: None)()
 
 
 def trials(
-    config: RunConfig, policy: str, sources: list[str], count: int, control: str | None = None, episode_file: Path | None = None
+    config: RunConfig,
+    policy: str,
+    sources: list[str],
+    count: int,
+    control: str | None = None,
+    episode_file: Path | None = None,
 ) -> list[Trial]:
     """Batches are cut by episode number alone, so no result depends on the number of workers."""
     size = config.evaluate.batch
@@ -45,4 +56,9 @@ def trials(
 
 def conditions(config: RunConfig) -> dict:
     """What made a score."""
-    return {"task": "point", "robot": "planar", "renderer": config.renderer, **config.model_dump(mode="json", include={"body", "terms", "seed"})}
+    return {
+        "task": "point",
+        "robot": "planar",
+        "renderer": config.renderer,
+        **config.model_dump(mode="json", include={"body", "terms", "seed"}),
+    }

@@ -25,10 +25,16 @@ class TritonPolicy:
         self._models = {}
         try:
             for name in ("slow", "fast"):
-                config = self._client.get_model_config(name, as_json=True)["config"] if grpc else self._client.get_model_config(name)
+                config = (
+                    self._client.get_model_config(name, as_json=True)["config"]
+                    if grpc
+                    else self._client.get_model_config(name)
+                )
                 self._models[name] = json.loads(config["parameters"]["wayforge"]["string_value"])
         except (InferenceServerException, OSError, KeyError) as error:
-            raise InputError(f"no Wayforge policy answers at {url} ({error}). Start one with `wayforge serve`.") from error
+            raise InputError(
+                f"no Wayforge policy answers at {url} ({error}). Start one with `wayforge serve`."
+            ) from error
         self.rig, self.body = Rig.from_dict(self._models["slow"]["rig"]), Body(**self._models["slow"]["body"])
 
     def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision]:
@@ -46,7 +52,9 @@ class TritonPolicy:
     def _infer(self, name: str, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> Any:
         inputs = [
             self._protocol.InferInput(key, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
-            for key, array in wire.pack(observations, states, self._models[name]["decisions"], self._models[name]["views"]).items()
+            for key, array in wire.pack(
+                observations, states, self._models[name]["decisions"], self._models[name]["views"]
+            ).items()
         ]
         try:
             return self._client.infer(name, inputs)

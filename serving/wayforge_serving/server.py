@@ -41,7 +41,11 @@ def obstacle() -> str | None:
 
 def _installed() -> Path:
     """The server from NVIDIA's wheel. The wheel pins numpy 1, so it is unpacked into a cache and never installed."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wayforge", f"{WHEEL.replace('==', '-')}-py{_PYTHON}")
+    home = Path(
+        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
+        "wayforge",
+        f"{WHEEL.replace('==', '-')}-py{_PYTHON}",
+    )
     home.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{home}.lock"):
         if not home.exists():
@@ -51,10 +55,23 @@ def _installed() -> Path:
 
 
 def _unpack(scratch: Path) -> Path:
-    download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", str(scratch), WHEEL]
+    download = [
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "--quiet",
+        "--no-deps",
+        "--only-binary=:all:",
+        "--dest",
+        str(scratch),
+        WHEEL,
+    ]
     result = subprocess.run(download, capture_output=True, text=True)
     if result.returncode:
-        raise TritonUnavailableError(f"{WHEEL} could not be downloaded: {result.stderr[-300:]}. Put `tritonserver` on PATH.")
+        raise TritonUnavailableError(
+            f"{WHEEL} could not be downloaded: {result.stderr[-300:]}. Put `tritonserver` on PATH."
+        )
     with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
         wheel.extractall(scratch / "unpacked")
     root = scratch / "unpacked/pytriton/tritonserver"
@@ -70,7 +87,9 @@ def _unpack(scratch: Path) -> Path:
 def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "auto") -> Iterator[subprocess.Popen]:
     """Serve `repository` with HTTP, gRPC and metrics on the three `ports`."""
     if reason := obstacle():
-        raise TritonUnavailableError(f"{reason}. Put `tritonserver` on PATH, or serve {repository} from another machine.")
+        raise TritonUnavailableError(
+            f"{reason}. Put `tritonserver` on PATH, or serve {repository} from another machine."
+        )
     for port in ports:
         try:
             socket.create_server(("127.0.0.1", port)).close()
@@ -89,5 +108,7 @@ def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "aut
     search = {"PATH": str(Path(sys.executable).parent), "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
     environment = {name: os.pathsep.join(filter(None, [first, os.environ.get(name)])) for name, first in search.items()}
     environment |= {"WAYFORGE_SERVING_DEVICE": device, "PYTHONDONTWRITEBYTECODE": "1"}
-    with tethered(command, {**os.environ, **environment}, log, f"http://127.0.0.1:{ports[0]}/v2/health/ready") as process:
+    with tethered(
+        command, {**os.environ, **environment}, log, f"http://127.0.0.1:{ports[0]}/v2/health/ready"
+    ) as process:
         yield process

@@ -24,18 +24,27 @@ class ServerError(Exception):
 
 
 @contextlib.contextmanager
-def tethered(command: list[str], environment: dict[str, str], log: Path, ready_url: str, patience: float = 300) -> Iterator[subprocess.Popen]:
+def tethered(
+    command: list[str], environment: dict[str, str], log: Path, ready_url: str, patience: float = 300
+) -> Iterator[subprocess.Popen]:
     """Start `command`, wait until `ready_url` answers, and stop it on leaving."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output:
         supervisor = subprocess.Popen(
-            [sys.executable, "-I", __file__, *command], stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment, start_new_session=True
+            [sys.executable, "-I", __file__, *command],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            start_new_session=True,
         )
     with supervisor:
         deadline = time.monotonic() + patience
         while not _answers(ready_url):
             if supervisor.poll() is not None or time.monotonic() > deadline:
-                raise ServerError(f"{Path(command[0]).name} did not start. {log} ends:\n{log.read_text(errors='replace')[-1500:]}")
+                raise ServerError(
+                    f"{Path(command[0]).name} did not start. {log} ends:\n{log.read_text(errors='replace')[-1500:]}"
+                )
             time.sleep(0.1)
         yield supervisor
 

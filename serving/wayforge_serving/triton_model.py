@@ -19,7 +19,9 @@ class TritonPythonModel:
         # One thread each: the two models run side by side, and results then equal the evaluator's to the last bit.
         torch.set_num_threads(int(os.environ.get("WAYFORGE_SERVING_THREADS", "1")))
         self.system = json.loads(arguments["model_config"])["name"]
-        self.policy = load_policy(Path(arguments["model_repository"]).parent / CHECKPOINT, os.environ.get("WAYFORGE_SERVING_DEVICE", "auto"))
+        self.policy = load_policy(
+            Path(arguments["model_repository"]).parent / CHECKPOINT, os.environ.get("WAYFORGE_SERVING_DEVICE", "auto")
+        )
 
     def execute(self, requests: list[Any]) -> list[Any]:
         return [self._answer(request) for request in requests]
@@ -35,4 +37,6 @@ class TritonPythonModel:
                 outputs = wire.pack_chunks(self.policy.act(observations, states))
         except (InputError, ValueError, IndexError) as error:
             return backend.InferenceResponse(error=backend.TritonError(str(error), backend.TritonError.INVALID_ARG))
-        return backend.InferenceResponse([backend.Tensor.from_dlpack(name, torch.from_numpy(array)) for name, array in outputs.items()])
+        return backend.InferenceResponse(
+            [backend.Tensor.from_dlpack(name, torch.from_numpy(array)) for name, array in outputs.items()]
+        )

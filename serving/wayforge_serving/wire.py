@@ -36,7 +36,9 @@ def unpack(tensors: Mapping[str, np.ndarray]) -> tuple[list[Observation], list[E
     if len({len(tensor) for tensor in tensors.values()}) > 1:
         raise ValueError("every input must have one row for each robot")
     observations, states = [], []
-    for robot, (time, images, odometry, goal) in enumerate(zip(*(tensors[n] for n in ("TIME", "IMAGES", "ODOMETRY", "GOAL")), strict=True)):
+    for robot, (time, images, odometry, goal) in enumerate(
+        zip(*(tensors[n] for n in ("TIME", "IMAGES", "ODOMETRY", "GOAL")), strict=True)
+    ):
         observations.append(Observation(float(time), images, odometry, goal))
         views = tensors["PAST_IMAGES"][robot] if "PAST_IMAGES" in tensors else ()
         decisions = [

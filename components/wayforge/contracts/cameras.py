@@ -92,7 +92,11 @@ class Rig:
         """Body-frame directions [N, 3] through pixels [N, 3], of unit depth. `mounts` is [N, 3]: each pixel's own."""
         view = pixels[:, 0].astype(int)
         focal, cx, cy = self.intrinsics[view].T
-        optical = [(pixels[:, 1] * self.width - cx) / focal, (pixels[:, 2] * self.height - cy) / focal, np.ones_like(cx)]
+        optical = [
+            (pixels[:, 1] * self.width - cx) / focal,
+            (pixels[:, 2] * self.height - cy) / focal,
+            np.ones_like(cx),
+        ]
         return np.einsum("nij,jn->ni", optical_axes(self.mounts[view] if mounts is None else mounts), optical)
 
     def ground_points(self, pixels: np.ndarray) -> np.ndarray:
@@ -128,7 +132,7 @@ class Rig:
 
 
 def optical_axes(mounts: np.ndarray) -> np.ndarray:
-    """[..., 3, 3] whose columns are the right, down and forward axes of cameras with yaw and pitch `mounts[..., :2]`."""
+    """[..., 3, 3]: as columns, the right, down and forward axes of cameras with yaw and pitch `mounts[..., :2]`."""
     cos_yaw, sin_yaw = np.cos(mounts[..., 0]), np.sin(mounts[..., 0])
     cos_pitch, sin_pitch = np.cos(mounts[..., 1]), np.sin(mounts[..., 1])
     axes = np.zeros((*mounts.shape[:-1], 3, 3))

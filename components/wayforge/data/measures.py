@@ -20,7 +20,10 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
     """`files`, with one row; and for a file that can be read, `frames` and `scenes`."""
     description, path = schema.Description.read(folder), schema.data_file(folder, number)
     expected, first = description.files[number], sum(file["episodes"] for file in description.files[:number])
-    file = {"name": f"{path.relative_to(folder)} (episodes {first} to {first + expected['episodes'] - 1})", "schema_problem": ""}
+    file = {
+        "name": f"{path.relative_to(folder)} (episodes {first} to {first + expected['episodes'] - 1})",
+        "schema_problem": "",
+    }
     try:
         found = pq.read_schema(path)
         for name, feature in schema.features(description.rig).items():
@@ -29,7 +32,7 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
         frames = Frames(folder, [number])
         if len(frames) != expected["frames"]:
             raise ValueError(f"it has {len(frames)} frames, not {expected['frames']}")
-        grounds = {index: Ground(description.scenes[index], description.body) for index in np.unique(frames["scene_index"])}
+        grounds = {index: description.ground(index) for index in np.unique(frames["scene_index"])}
         table = _measure_frames(frames, grounds)
     except (OSError, ValueError, IndexError, pa.ArrowException) as error:
         return {"files": pd.DataFrame([file | {"schema_problem": str(error)}])}
@@ -46,12 +49,16 @@ def _measure_frames(frames: Frames, grounds: dict[int, Ground]) -> pd.DataFrame:
     numeric = [name for name, feature in schema.features(rig).items() if feature["dtype"] != "image"]
     not_finite = sum((~np.isfinite(frames[name])).reshape(len(rows), -1).sum(1) for name in numeric)
     pixel, action = frames["affordance.pixel"], frames["action"]
-    in_image = np.isin(pixel[:, 0], np.arange(UNSEEN, len(rig.cameras))) & ((pixel[:, 1:] >= 0) & (pixel[:, 1:] <= 1)).all(1)
+    in_image = np.isin(pixel[:, 0], np.arange(UNSEEN, len(rig.cameras))) & (
+        (pixel[:, 1:] >= 0) & (pixel[:, 1:] <= 1)
+    ).all(1)
     clearance = np.full(len(rows), np.nan)
     for index, ground in grounds.items():
         here = np.flatnonzero((frames["scene_index"] == index) & in_image & (pixel[:, 0] >= 0) & (not_finite == 0))
-        clearance[here] = ground.pixel_clearance(rig, frames["world.pose"][here], frames["world.mounts"][here], pixel[here])
-    flat = np.array([_flat_views(frames, row) for row in rows])
+        clearance[here] = ground.pixel_clearance(
+            rig, frames["world.pose"][here], frames["world.mounts"][here], pixel[here]
+        )
+    flat = np.array([_flat_views(frames, row) for row in range(len(frames))])
     strides = np.linalg.norm(np.diff(action[..., :2], axis=1, prepend=0), axis=-1)
     return pd.DataFrame(
         {

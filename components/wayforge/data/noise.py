@@ -21,7 +21,9 @@ class PointNoise(Settings):
 
     def corrupt(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         count = len(points)
-        turn = np.where(rng.random(count) < self.outliers, rng.uniform(-np.pi, np.pi, count), rng.normal(0, self.angle, count))
+        turn = np.where(
+            rng.random(count) < self.outliers, rng.uniform(-np.pi, np.pi, count), rng.normal(0, self.angle, count)
+        )
         moved = (points @ [1, 1j]) * np.exp(rng.normal(0, self.stretch, count) + 1j * turn)
         return np.column_stack([moved.real, moved.imag])
 

@@ -76,6 +76,10 @@ class Stream:
         if self._loaded is None or self._loaded[0] != (epoch, window):
             self._loaded = None  # free the old window before reading the next
             frames = Frames(self.folder, windows[window].tolist())
-            self._loaded = (epoch, window), frames, np.random.default_rng([self.seed, epoch, window]).permutation(len(frames))
+            self._loaded = (
+                (epoch, window),
+                frames,
+                np.random.default_rng([self.seed, epoch, window]).permutation(len(frames)),
+            )
         _, frames, order = self._loaded
         return frames, order.take(offset - starts[window] + np.arange(count), mode="wrap")

@@ -14,7 +14,9 @@ from wayforge.models.slow_fast.inputs import FastInput, SlowInput
 class Samples:
     """A batch of rows, half of them seen in a mirror if `noise` asks for it."""
 
-    def __init__(self, frames: Frames, rows: np.ndarray, model: SlowFastConfig, noise: Noise, rng: np.random.Generator) -> None:
+    def __init__(
+        self, frames: Frames, rows: np.ndarray, model: SlowFastConfig, noise: Noise, rng: np.random.Generator
+    ) -> None:
         self.frames, self.rows, self.model, self.noise, self.rng = frames, rows, model, noise, rng
         self.rig = frames.rig
         self._flipped = (rng.random(len(rows)) < 0.5) & noise.mirror & (self.rig.mirror is not None)

@@ -11,6 +11,7 @@ from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
 from wayforge.rollout.terms import STEPS_A_FRAME
+from wayforge.tasks.site import Ground
 
 FORMAT_VERSION = 1
 FPS = round(1 / (CONTROL_PERIOD * STEPS_A_FRAME))
@@ -32,7 +33,10 @@ def features(rig: Rig) -> dict[str, dict]:
 
     views = len(rig.cameras)
     return {
-        **{image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels") for name in rig.names},
+        **{
+            image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels")
+            for name in rig.names
+        },
         "observation.state": feature("float32", 3, names="x y yaw"),
         "observation.goal": feature("float32", 2, names="forward left"),
         "action": feature("float32", HORIZON, 5),
@@ -42,13 +46,17 @@ def features(rig: Rig) -> dict[str, dict]:
         "world.pose": feature("float64", 3, names="x y yaw"),
         "world.mounts": feature("float32", views, 3),
         "timestamp": feature("float32", 1),
-        **{name: feature("int64", 1) for name in ("scene_index", "frame_index", "episode_index", "index", "task_index")},
+        **{
+            name: feature("int64", 1) for name in ("scene_index", "frame_index", "episode_index", "index", "task_index")
+        },
     }
 
 
 def to_arrow(values: np.ndarray | list[bytes], feature: dict) -> pa.Array:
     if feature["dtype"] == "image":
-        return pa.StructArray.from_arrays([pa.array(values, pa.binary()), pa.nulls(len(values), pa.string())], fields=_IMAGE)
+        return pa.StructArray.from_arrays(
+            [pa.array(values, pa.binary()), pa.nulls(len(values), pa.string())], fields=_IMAGE
+        )
     array = pa.array(np.asarray(values, feature["dtype"]).ravel())
     for size in reversed(feature["shape"]) if feature["shape"] != [1] else ():
         array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, size, dtype=np.int32), array)
@@ -60,7 +68,9 @@ def from_arrow(column: pa.ChunkedArray, feature: dict) -> np.ndarray:
     values = column.combine_chunks()
     while pa.types.is_list(values.type):
         values = values.flatten()
-    return values.to_numpy(zero_copy_only=False).reshape(len(column), *(feature["shape"] if feature["shape"] != [1] else ()))
+    return values.to_numpy(zero_copy_only=False).reshape(
+        len(column), *(feature["shape"] if feature["shape"] != [1] else ())
+    )
 
 
 def data_file(folder: Path, number: int) -> Path:
@@ -76,6 +86,7 @@ class Description:
     body: Body
     scenes: list[str]
     """What `scene_index` refers to."""
+    fingerprints: list[str]
     files: list[dict]
     """Each data file's `split`, and its number of `episodes` and `frames`."""
 
@@ -88,7 +99,22 @@ class Description:
             raise InputError(f"{folder} is not a whole Wayforge dataset ({error}). Run `wayforge generate`.") from error
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has dataset format {stored['format_version']}. Upgrade Wayforge to read it.")
-        return cls(Rig.from_dict(stored["rig"]), Body(**stored["body"]), stored["scenes"], stored["files"])
+        return cls(
+            Rig.from_dict(stored["rig"]),
+            Body(**stored["body"]),
+            stored["scenes"],
+            stored["fingerprints"],
+            stored["files"],
+        )
+
+    def ground(self, scene: int) -> Ground:
+        """The geometry that a scene's frames were recorded in."""
+        ground = Ground(self.scenes[scene], self.body)
+        if ground.fingerprint != self.fingerprints[scene]:
+            raise InputError(
+                f"{self.scenes[scene]} has changed since the dataset was recorded. Restore it, or generate again."
+            )
+        return ground
 
     def files_of(self, split: str) -> list[int]:
         return [number for number, file in enumerate(self.files) if file["split"] == split]

@@ -6,7 +6,11 @@ from pathlib import Path
 import great_expectations as gx
 import pandas as pd
 import yaml
-from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults, ProgressBarsConfig
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 _MOST_NAMED = 20
@@ -15,7 +19,11 @@ _MOST_NAMED = 20
 def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
     """A sentence for each expectation that failed, naming the episodes at fault. `docs/index.html` has the detail."""
     if "scenes" in tables:
-        tables = tables | {"scenes": tables["scenes"].assign(splits=tables["scenes"].groupby("fingerprint")["split"].transform("nunique"))}
+        tables = tables | {
+            "scenes": tables["scenes"].assign(
+                splits=tables["scenes"].groupby("fingerprint")["split"].transform("nunique")
+            )
+        }
     site = {
         "class_name": "SiteBuilder",
         "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": str(docs.resolve())},
@@ -34,7 +42,8 @@ def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
     suites = yaml.safe_load(resources.files("wayforge.data").joinpath("suites.yaml").read_bytes())
     for name, table in tables.items():
         expectations = [
-            ExpectationConfiguration(rule.pop("type"), description=rule.pop("description"), kwargs=rule) for rule in suites[name]
+            ExpectationConfiguration(rule.pop("type"), description=rule.pop("description"), kwargs=rule)
+            for rule in suites[name]
         ]
         check = gx.ValidationDefinition(
             name=name,
@@ -42,7 +51,8 @@ def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
             suite=context.suites.add(gx.ExpectationSuite(name, expectations)),
         )
         outcome = context.validation_definitions.add(check).run(
-            batch_parameters={"dataframe": table}, result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False}
+            batch_parameters={"dataframe": table},
+            result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False},
         )
         for result in outcome.results:
             if not result.success:
@@ -56,7 +66,12 @@ def _name(table: str, rows: pd.DataFrame) -> str:
     if table == "frames":
         return "episodes " + _some(rows["episode"].unique().tolist())
     if table == "scenes":
-        return _some([f"{row.name} in {row.split}" + (f" (episodes {_some(list(row.episodes))})" if len(row.episodes) else "") for row in rows.itertuples()])
+        return _some(
+            [
+                f"{row.name} in {row.split}" + (f" (episodes {_some(list(row.episodes))})" if len(row.episodes) else "")
+                for row in rows.itertuples()
+            ]
+        )
     return _some([f"{row.name}: {row.schema_problem}" for row in rows.itertuples()])
 
 

@@ -22,16 +22,18 @@ _QUANTILES = (1, 10, 50, 90, 99)
 
 def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]]) -> None:
     """Write (scene index, demonstration) pairs, with episodes and frames numbered from zero."""
-    features, tables, frames = schema.features(rig), [], 0
+    features, tables, frames, shapes = schema.features(rig), [], 0, {}
     for episode, (scene, shown) in enumerate(demonstrations):
         steps = np.arange(len(shown.images))
         columns: dict = shown.columns | {"timestamp": steps / schema.FPS, "frame_index": steps, "index": steps + frames}
         columns |= {"scene_index": 0 * steps + scene, "episode_index": 0 * steps + episode, "task_index": 0 * steps}
         for view, name in enumerate(rig.names):
-            columns[schema.image_key(name)] = [simplejpeg.encode_jpeg(image, _JPEG_QUALITY) for image in shown.images[:, view]]
+            columns[schema.image_key(name)] = [
+                simplejpeg.encode_jpeg(image, _JPEG_QUALITY) for image in shown.images[:, view]
+            ]
         tables.append(pa.table({name: schema.to_arrow(columns[name], feature) for name, feature in features.items()}))
-        frames += len(steps)
-    _write_frames(pa.concat_tables(tables), path)
+        frames, shapes[scene] = frames + len(steps), shown.fingerprint
+    _write_frames(pa.concat_tables(tables).replace_schema_metadata({"fingerprints": json.dumps(shapes)}), path)
 
 
 def _write_frames(table: pa.Table, path: Path) -> None:
@@ -44,13 +46,15 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: B
     features = schema.features(rig)
     episodes: list[dict] = []
     splits: dict[str, list[int]] = {}
-    files, frames = [], 0
+    files, frames, fingerprints = [], 0, [""] * len(scenes)
     for number, (split, shard) in enumerate(shards):
         table = pq.read_table(shard)
+        for scene, fingerprint in json.loads(table.schema.metadata[b"fingerprints"]).items():
+            fingerprints[int(scene)] = fingerprint
         lengths = np.bincount(table["episode_index"].to_numpy()).tolist()
         for name, offset in (("index", frames), ("episode_index", len(episodes))):
             table = table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + offset))
-        _write_frames(table, schema.data_file(folder, number))
+        _write_frames(table.replace_schema_metadata(), schema.data_file(folder, number))
         files.append({"split": split, "episodes": len(lengths), "frames": len(table)})
         splits.setdefault(split, [len(episodes), 0])[1] = len(episodes) + len(lengths)
         for length in lengths:
@@ -87,7 +91,10 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: B
     documents = {
         "info": info,
         "stats": {name: _statistics(paths, name, feature) for name, feature in features.items()},
-        "wayforge": {"format_version": schema.FORMAT_VERSION, **asdict(schema.Description(rig, body, scenes, files))},
+        "wayforge": {
+            "format_version": schema.FORMAT_VERSION,
+            **asdict(schema.Description(rig, body, scenes, fingerprints, files)),
+        },
     }
     for name, document in documents.items():
         (meta / f"{name}.json").write_text(json.dumps(document, indent=1))
@@ -105,6 +112,11 @@ def _statistics(paths: list[Path], name: str, feature: dict) -> dict:
         parts = [schema.from_arrow(pq.read_table(path, columns=[name])[name], feature) for path in paths]
         values = np.concatenate(parts).reshape(-1, *feature["shape"])
         count = len(values)
-    found = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0, dtype=float), "std": values.std(0, dtype=float)}
+    found = {
+        "min": values.min(0),
+        "max": values.max(0),
+        "mean": values.mean(0, dtype=float),
+        "std": values.std(0, dtype=float),
+    }
     found |= zip((f"q{share:02d}" for share in _QUANTILES), np.percentile(values, _QUANTILES, axis=0), strict=True)
     return {key: value.tolist() for key, value in found.items()} | {"count": [count]}

@@ -52,13 +52,18 @@ class ShuffledImages(NoPixel):
         swapped, misled = [], []
         for seen, state in zip(observations, states, strict=True):
             others = [images for seed, images in self._seen if seed != state.seed] or [np.zeros_like(seen.images)]
-            swapped.append(replace(seen, images=others[np.random.default_rng([state.seed, int(seen.time)]).integers(len(others))]))
+            swapped.append(
+                replace(seen, images=others[np.random.default_rng([state.seed, int(seen.time)]).integers(len(others))])
+            )
             misled.append(state.scratch.setdefault("misled", EpisodeState(state.seed)))
         decisions = self.policy.reason(swapped, misled)
         for memory, decision in zip(misled, decisions, strict=True):
             if decision:
                 memory.remember(decision)
-        return [decision and replace(decision, reference=seen) for decision, seen in zip(decisions, observations, strict=True)]
+        return [
+            decision and replace(decision, reference=seen)
+            for decision, seen in zip(decisions, observations, strict=True)
+        ]
 
 
 CONTROLS = {"no-pixel": NoPixel, "shuffled-images": ShuffledImages}

@@ -16,7 +16,9 @@ from wayforge.tasks.site import Site
 from wayforge.world.sources import open_scene
 
 
-def draw_episodes(sources: Sequence[str], count: int, seed: int, body: Body, part: range | None = None) -> list[Episode]:
+def draw_episodes(
+    sources: Sequence[str], count: int, seed: int, body: Body, part: range | None = None
+) -> list[Episode]:
     """The episodes numbered `part` of `count`, which the scenes share evenly and in order."""
     episodes = []
     for scene, group in groupby(range(count) if part is None else part, lambda number: number * len(sources) // count):
@@ -38,7 +40,9 @@ def save_episodes(records: list[dict], path: Path) -> None:
     episodes = [Episode(**record["episode"]) for record in records]
     scenes = {source: open_scene(source).fingerprint for source in dict.fromkeys(episode.scene for episode in episodes)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_EpisodeFile(format_version=1, task="point", scenes=scenes, episodes=episodes).model_dump_json(indent=1))
+    path.write_text(
+        _EpisodeFile(format_version=1, task="point", scenes=scenes, episodes=episodes).model_dump_json(indent=1)
+    )
 
 
 def load_episodes(path: Path) -> list[Episode]:
@@ -50,5 +54,7 @@ def load_episodes(path: Path) -> list[Episode]:
         raise InputError(f"cannot read the episode file {path}: {error}. `--save-episodes` writes one.") from error
     for source, fingerprint in stored.scenes.items():
         if open_scene(source).fingerprint != fingerprint:
-            raise InputError(f"{source} is no longer the scene that {path} was drawn in. Restore it, or draw new episodes.")
+            raise InputError(
+                f"{source} is no longer the scene that {path} was drawn in. Restore it, or draw new episodes."
+            )
     return stored.episodes

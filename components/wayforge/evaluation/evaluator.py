@@ -32,7 +32,13 @@ def _judge(run: Run, pixels: list[tuple[int, np.ndarray]]) -> dict:
     episode, poses, contact = run.episode, np.array(run.poses), run.robot.contact
     success = succeeded(episode, poses[-1], run.stopped, contact)
     distances = np.linalg.norm(poses[:, :2] - episode.goal, axis=1)
-    endings = {"success": success, "error": run.error, "contact": contact, "stopped short": run.stopped, "timeout": True}
+    endings = {
+        "success": success,
+        "error": run.error,
+        "contact": contact,
+        "stopped short": run.stopped,
+        "timeout": True,
+    }
     return {
         "episode": asdict(episode),
         "outcome": next(name for name, happened in endings.items() if happened),

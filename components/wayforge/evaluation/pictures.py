@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from wayforge.contracts.cameras import Camera, Rig
+from wayforge.contracts.frames import to_world
 from wayforge.tasks.site import Site
 from wayforge.world.walkability import OCCUPIED, PROHIBITED
 
@@ -23,7 +24,9 @@ class MapPicture:
     def __init__(self, site: Site, size: int, around: np.ndarray | None = None) -> None:
         grid = self._grid = site.grid
         fits = site.grid.room * grid.resolution > site.body.radius
-        kinds = np.select([grid.cells == OCCUPIED, grid.cells == PROHIBITED, grid.main_space(site.body.radius), fits], [4, 3, 0, 2], 1)
+        kinds = np.select(
+            [grid.cells == OCCUPIED, grid.cells == PROHIBITED, grid.main_space(site.body.radius), fits], [4, 3, 0, 2], 1
+        )
         points = np.argwhere(kinds < 4)[:, ::-1] if around is None else grid.to_grid(around)
         margin = _MARGIN / grid.resolution * (1 if around is None else 3)
         self.low = np.maximum(points.min(0) - margin, 0).astype(int)
@@ -32,7 +35,9 @@ class MapPicture:
         crop = kinds[self.low[1] : self.high[1], self.low[0] : self.high[0]][::-1]
         width, height = np.maximum((self.high - self.low) * self._scale, 1).astype(int)
         coloured = Image.fromarray(np.array(list(_KEY.values()), np.uint8)[crop])
-        self.image = coloured.resize((width, height), Image.Resampling.NEAREST if self._scale >= 1 else Image.Resampling.BOX)
+        self.image = coloured.resize(
+            (width, height), Image.Resampling.NEAREST if self._scale >= 1 else Image.Resampling.BOX
+        )
 
     def pixels(self, points: np.ndarray) -> np.ndarray:
         """Where world points [N, 2] are in the picture."""
@@ -44,12 +49,23 @@ def scene_picture(site: Site) -> Image.Image:
     plan, rng = MapPicture(site, 900), np.random.default_rng(0)
     roomy = site.grid.main_space(site.body.radius) * np.minimum(site.grid.room * site.grid.resolution, 1) ** 4
     spots = np.argwhere(roomy)[:, ::-1] + 0.5
-    places = site.grid.to_world(rng.choice(spots, 6, p=roomy[roomy > 0] / roomy[roomy > 0].sum(dtype=float))) if len(spots) else spots
+    places = (
+        site.grid.to_world(rng.choice(spots, 6, p=roomy[roomy > 0] / roomy[roomy > 0].sum(dtype=float)))
+        if len(spots)
+        else spots
+    )
     around = np.linspace(-np.pi, np.pi, 16, endpoint=False)
-    poses = np.array([(*place, around[np.convolve(site.grid.ranges(place, around, 6), [1, 1, 1], "same").argmax()]) for place in places])
+    poses = np.array(
+        [
+            (*place, around[np.convolve(site.grid.ranges(place, around, 6), [1, 1, 1], "same").argmax()])
+            for place in places
+        ]
+    )
 
     draw = ImageDraw.Draw(plan.image)
-    corners = site.grid.to_world(np.array([plan.low, plan.high, (plan.low[0], plan.high[1]), (plan.high[0], plan.low[1])]))
+    corners = site.grid.to_world(
+        np.array([plan.low, plan.high, (plan.low[0], plan.high[1]), (plan.high[0], plan.low[1])])
+    )
     low, high = corners.min(0), corners.max(0)
     spacing = next(step for step in (2, 5, 10, 20, 50, 1000) if (high - low).max() / step <= 12)
     for x in np.arange(np.ceil(low[0] / spacing) * spacing, high[0], spacing):
@@ -58,15 +74,25 @@ def scene_picture(site: Site) -> Image.Image:
             draw.line([(u - 3, v), (u + 3, v), (u, v), (u, v - 3), (u, v + 3)], (110, 140, 190))
             draw.text((u + 4, v + 1), f"{x + 0:.0f}, {y + 0:.0f}", (110, 140, 190))
     for room in site.scene.rooms:
-        draw.text(tuple(plan.pixels(np.reshape(room.bounds, (2, 2))).mean(0)), room.name, (30, 110, 80), anchor="mm", font_size=14)
+        draw.text(
+            tuple(plan.pixels(np.reshape(room.bounds, (2, 2))).mean(0)),
+            room.name,
+            (30, 110, 80),
+            anchor="mm",
+            font_size=14,
+        )
 
     sheet = Image.new("RGB", (plan.image.width + 2 * 410, max(plan.image.height + 30, 3 * 310)), "white")
     for number, pose in enumerate(poses):
-        here, ahead = plan.pixels(np.array([pose[:2], pose[:2] + [np.cos(pose[2]), np.sin(pose[2])]]))
+        here, ahead = plan.pixels(np.array([pose[:2], to_world(pose, np.array([1.0, 0.0]))]))
         draw.line([tuple(here), tuple(here + 24 * (ahead - here) / np.linalg.norm(ahead - here))], (200, 60, 40), 3)
         draw.circle(tuple(here), 10, (200, 60, 40))
         draw.text(tuple(here), str(number + 1), "white", anchor="mm", font_size=14)
-        view = Image.fromarray(site.look(Rig((Camera("eye", elevation=0.85 * site.body.height, fov=1.5, centre_row=0.5),), 800, 600), pose[None])[0, 0]).reduce(2)
+        view = Image.fromarray(
+            site.look(
+                Rig((Camera("eye", elevation=0.85 * site.body.height, fov=1.5, centre_row=0.5),), 800, 600), pose[None]
+            )[0, 0]
+        ).reduce(2)
         ImageDraw.Draw(view).text((8, 6), str(number + 1), "white", font_size=18, stroke_width=2, stroke_fill="black")
         sheet.paste(view, (plan.image.width + 10 + 410 * (number % 2), 310 * (number // 2)))
     sheet.paste(plan.image)

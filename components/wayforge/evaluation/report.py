@@ -36,7 +36,11 @@ def _worth_watching(records: list[dict]) -> list[dict]:
 
 
 def _film(record: dict, rig: Rig, body: Body) -> dict:
-    site, path, goal = Site(record["episode"]["scene"], body), np.array(record["path"]), np.array([record["episode"]["goal"]])
+    site, path, goal = (
+        Site(record["episode"]["scene"], body),
+        np.array(record["path"]),
+        np.array([record["episode"]["goal"]]),
+    )
     plan = MapPicture(site, 640, np.vstack([path[:, :2], goal]))
     decisions = np.array(record["pixels"]).reshape(-1, 4)
     decisions = np.vstack([decisions[:: len(decisions) // _MOST_FRAMES + 1], [len(path) - 1, np.nan, np.nan, np.nan]])

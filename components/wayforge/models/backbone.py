@@ -48,17 +48,24 @@ class Backbone:
         images = [[part for part in prompt if not isinstance(part, str)] for prompt in prompts]
         if _is_tiny(self.model.config):
             return self._encode_columns(prompts, endings, images)
-        texts = self.processor.apply_chat_template([chat(prompt) for prompt in prompts], add_generation_prompt=True, tokenize=False)
+        texts = self.processor.apply_chat_template(
+            [chat(prompt) for prompt in prompts], add_generation_prompt=True, tokenize=False
+        )
         texts = [text + ending for text, ending in zip(texts, endings, strict=True)]
         bos = self.tokenizer.bos_token
         special = not (bos and texts[0].startswith(bos))
-        return dict(self.processor(text=texts, images=images, padding=True, add_special_tokens=special, return_tensors="pt"))
+        return dict(
+            self.processor(text=texts, images=images, padding=True, add_special_tokens=special, return_tensors="pt")
+        )
 
     def _encode_columns(self, prompts: Sequence[Prompt], endings: list[str], images: list[list[np.ndarray]]) -> Encoded:
         """What the processor returns, without the per-image overhead that would outweigh so small a model."""
         slots = self.processor.image_token * TOKENS
         texts = ["".join(part if isinstance(part, str) else slots for part in prompt) for prompt in prompts]
-        rows = [self.tokenizer.backend_tokenizer.encode(text + ending).ids for text, ending in zip(texts, endings, strict=True)]
+        rows = [
+            self.tokenizer.backend_tokenizer.encode(text + ending).ids
+            for text, ending in zip(texts, endings, strict=True)
+        ]
         ids = np.full((len(rows), max(map(len, rows))), self.tokenizer.pad_token_id)
         for padded, row in zip(ids, rows, strict=True):
             padded[-len(row) :] = row
@@ -92,7 +99,9 @@ class Continuation:
             self._cache.reorder_cache(source)
         self._mask = encoded["attention_mask"][source]
         # Multimodal rotary positions run behind the token count, by an offset that the prompt's pass leaves here.
-        offsets = next((m.rope_deltas for m in (model, *_wrapped(model)) if getattr(m, "rope_deltas", None) is not None), None)
+        offsets = next(
+            (m.rope_deltas for m in (model, *_wrapped(model)) if getattr(m, "rope_deltas", None) is not None), None
+        )
         self._offsets = None if offsets is None else offsets[source]
         self.logits = outputs.logits[source, -1].float()
         """[N x copies, vocabulary], for the token that follows the prompt."""

@@ -30,12 +30,17 @@ def save_policy(policy: SlowFastPolicy, folder: Path) -> None:
     """The manifest is written last, so a folder without one is never taken for a checkpoint."""
     (folder / "fast").mkdir(parents=True)
     policy.slow.backbone.save(folder / "slow")
-    save_file({name: tensor.contiguous() for name, tensor in policy.fast.state_dict().items()}, folder / "fast/model.safetensors")
+    save_file(
+        {name: tensor.contiguous() for name, tensor in policy.fast.state_dict().items()},
+        folder / "fast/model.safetensors",
+    )
     if isinstance(policy.fast.encoder, VlmEncoder):
         policy.fast.encoder.backbone.model.config.save_pretrained(folder / "fast")
         policy.fast.encoder.backbone.processor.save_pretrained(folder / "fast")
     config = policy.config.model_dump(mode="json")
-    write_manifest(folder, {"model": "slow-fast", "config": config, "rig": asdict(policy.rig), "body": asdict(policy.body)})
+    write_manifest(
+        folder, {"model": "slow-fast", "config": config, "rig": asdict(policy.rig), "body": asdict(policy.body)}
+    )
 
 
 def load_policy(folder: Path, device: str = "cpu") -> SlowFastPolicy:
@@ -43,7 +48,9 @@ def load_policy(folder: Path, device: str = "cpu") -> SlowFastPolicy:
     config, rig, body = SlowFastConfig(**manifest["config"]), Rig.from_dict(manifest["rig"]), Body(**manifest["body"])
     backbone = None
     if config.fast.backbone != TINY:
-        model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder / "fast"), dtype=torch.float32)
+        model = AutoModelForImageTextToText.from_config(
+            AutoConfig.from_pretrained(folder / "fast"), dtype=torch.float32
+        )
         backbone = Backbone(model, AutoProcessor.from_pretrained(folder / "fast"))
     fast = FastSystem(config, rig, body, backbone)
     fast.load_state_dict(load_file(folder / "fast/model.safetensors"))

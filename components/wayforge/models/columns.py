@@ -19,7 +19,9 @@ FEATURES = 64  # a strip
 
 def _convolution(inputs: int, outputs: int, kernel: Any, stride: Any, padding: Any) -> nn.Sequential:
     # Hardswish, since ReLU's backward pass in bfloat16 takes four times as long on a CPU.
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs), nn.Hardswish())
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs), nn.Hardswish()
+    )
 
 
 class ColumnNet(nn.Module):
@@ -44,7 +46,9 @@ class ColumnNet(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else next(self.parameters()).dtype
         # Dividing by the mean brightness takes exposure out of the problem.
         brightness = images[:, :, ::8, ::8].to(torch.float32).mean((1, 2, 3), keepdim=True) + 10
-        strips = self.trunk(images.to(dtype, memory_format=torch.channels_last, copy=True).div_(brightness.to(dtype)).sub_(1))
+        strips = self.trunk(
+            images.to(dtype, memory_format=torch.channels_last, copy=True).div_(brightness.to(dtype)).sub_(1)
+        )
         if strips.shape[-1] != RANGE_COLUMNS:
             strips = functional.adaptive_avg_pool2d(strips, (1, RANGE_COLUMNS))
         return self.out((strips + self.context(strips))[:, :, 0].transpose(1, 2))

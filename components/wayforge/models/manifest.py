@@ -17,18 +17,24 @@ def digest(path: Path) -> str:
 
 def write_manifest(folder: Path, description: dict) -> None:
     files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
-    (folder / MANIFEST).write_text(json.dumps({"format_version": FORMAT_VERSION, **description, "files": files}, indent=1))
+    (folder / MANIFEST).write_text(
+        json.dumps({"format_version": FORMAT_VERSION, **description, "files": files}, indent=1)
+    )
 
 
 def read_manifest(folder: Path) -> dict:
     """The description of a checkpoint, once all its files are found intact."""
     fix = "Copy it again, run `dvc pull`, or retrain."
     if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a checkpoint: it has no {MANIFEST}. A run's summary.json names its `policy`.")
+        raise InputError(
+            f"{folder} is not a checkpoint: it has no {MANIFEST}. A run's summary.json names its `policy`."
+        )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} has checkpoint format {manifest['format_version']}. Upgrade Wayforge to read it.")
+            raise InputError(
+                f"{folder} has checkpoint format {manifest['format_version']}. Upgrade Wayforge to read it."
+            )
         files = manifest["files"].items()
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"the checkpoint is damaged: {folder / MANIFEST} cannot be read ({error}). {fix}") from error

@@ -22,7 +22,7 @@ def crowding(gap: float) -> float:
 def plan_route(
     grid: Walkability, start: np.ndarray, goal: np.ndarray, radius: float, clearance_weight: float = 0.0
 ) -> np.ndarray:
-    """The route [N, 2] that minimises length x (1 + `clearance_weight` x crowding). With no weight it is pulled taut."""
+    """The route [N, 2] that minimises length x (1 + `clearance_weight` x crowding). Unweighted, it is taut."""
     for name, point in (("start", start), ("goal", goal)):
         if not grid.sweeps_clear(point, point, radius):
             raise InputError(
@@ -57,7 +57,10 @@ def _search(room: np.ndarray, ends: np.ndarray, radius: float, resolution: float
     for j in range(int(y0) - 2, int(y0) + 3):
         for i in range(int(x0) - 2, int(x0) + 3):
             if segment_clear(room, x0, y0, i + 0.5, j + 0.5, radius):
-                cost[j * columns + i], parent[j * columns + i] = 1 + (1 + weight) * math.hypot(i + 0.5 - x0, j + 0.5 - y0), -1
+                cost[j * columns + i], parent[j * columns + i] = (
+                    1 + (1 + weight) * math.hypot(i + 0.5 - x0, j + 0.5 - y0),
+                    -1,
+                )
                 heapq.heappush(frontier, (0.0, j * columns + i))
     while frontier:
         cell = heapq.heappop(frontier)[1]
@@ -99,7 +102,9 @@ def _pull_taut(room: np.ndarray, route: np.ndarray, radius: float) -> np.ndarray
             dx, dy = route[at + 1, 0] - route[at, 0], route[at + 1, 1] - route[at, 1]
             reached, step = 0.0, 0.5
             while step * math.hypot(dx, dy) > 1:
-                if segment_clear(room, x, y, route[at, 0] + (reached + step) * dx, route[at, 1] + (reached + step) * dy, radius):
+                if segment_clear(
+                    room, x, y, route[at, 0] + (reached + step) * dx, route[at, 1] + (reached + step) * dy, radius
+                ):
                     reached += step
                 step /= 2
             corners.append((route[at, 0] + reached * dx, route[at, 1] + reached * dy))

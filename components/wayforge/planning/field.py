@@ -41,7 +41,9 @@ class CostField:
 
     def descend(self, start: np.ndarray, length: float) -> tuple[np.ndarray, bool]:
         """The first `length` metres of the best route [N, 2] from `start`, and whether they end at the goal."""
-        nodes, arrives = _descend(self.costs, self._to_nodes(start), self._goal, SPACING / self._spacing, int(length / SPACING))
+        nodes, arrives = _descend(
+            self.costs, self._to_nodes(start), self._goal, SPACING / self._spacing, int(length / SPACING)
+        )
         return self._to_world(nodes), arrives
 
     def _to_nodes(self, points: np.ndarray) -> np.ndarray:
@@ -70,7 +72,10 @@ def _march(gaps: np.ndarray, goal: np.ndarray, weight: float, spacing: float) ->
         for other in (node - 1, node + 1, node - columns, node + columns):
             if gap[other] >= MARGIN and costs[other] == np.inf:
                 step = spacing * (1 + weight * crowding(gap[other]))
-                across, along = min(costs[other - 1], costs[other + 1]), min(costs[other - columns], costs[other + columns])
+                across, along = (
+                    min(costs[other - 1], costs[other + 1]),
+                    min(costs[other - columns], costs[other + columns]),
+                )
                 if abs(across - along) >= step:
                     arrival = min(across, along) + step
                 else:
@@ -102,7 +107,9 @@ _COS, _SIN = np.cos(np.arange(_FAN) * 2 * np.pi / _FAN), np.sin(np.arange(_FAN) 
 
 
 @njit(cache=True)
-def _descend(costs: np.ndarray, start: np.ndarray, goal: np.ndarray, step: float, steps: int) -> tuple[np.ndarray, bool]:
+def _descend(
+    costs: np.ndarray, start: np.ndarray, goal: np.ndarray, step: float, steps: int
+) -> tuple[np.ndarray, bool]:
     route, around = np.empty((steps + 1, 2)), np.empty(_FAN)
     x, y = route[0] = start
     for index in range(1, steps + 1):
@@ -122,7 +129,9 @@ def _descend(costs: np.ndarray, start: np.ndarray, goal: np.ndarray, step: float
                 return route[:index], False
             before, after = around[best - 1], around[(best + 1) % _FAN]
             curvature = before + after - 2 * around[best]
-            heading = (best + ((before - after) / (2 * curvature) if 0 < curvature < np.inf else 0.0)) * 2 * math.pi / _FAN
+            heading = (
+                (best + ((before - after) / (2 * curvature) if 0 < curvature < np.inf else 0.0)) * 2 * math.pi / _FAN
+            )
         x, y = x + step * math.cos(heading), y + step * math.sin(heading)
         route[index, 0], route[index, 1] = x, y
     return route, False

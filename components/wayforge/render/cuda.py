@@ -45,7 +45,9 @@ _kernel = cuda.jit(fastmath=True)(cast_views)
 class CudaRenderer(Renderer):
     def __init__(self, scene: Scene) -> None:
         if not cuda.is_available():
-            raise InputError("renderer=cuda needs an NVIDIA GPU and the `cuda` extra. Install both, or set renderer=cpu.")
+            raise InputError(
+                "renderer=cuda needs an NVIDIA GPU and the `cuda` extra. Install both, or set renderer=cpu."
+            )
         super().__init__(scene)
         self._arrays = [tuple(cuda.to_device(array) for array in group) for group in (self.bvh, self.surfaces)]
 
@@ -53,12 +55,16 @@ class CudaRenderer(Renderer):
         """Frames that stay on the GPU; `torch.as_tensor` wraps them without a copy."""
         rows, shape = cuda.to_device(self._rows(views)), (len(views.positions), views.height, views.width)
         frames = Frames(
-            cuda.device_array((*shape, 3), np.uint8), cuda.device_array(shape, np.float32), cuda.device_array(shape, np.int32)
+            cuda.device_array((*shape, 3), np.uint8),
+            cuda.device_array(shape, np.float32),
+            cuda.device_array(shape, np.int32),
         )
         for first in range(0, shape[0], _VIEWS_A_LAUNCH):
             part = slice(first, min(first + _VIEWS_A_LAUNCH, shape[0]))
             grid = -(-views.width // _BLOCK), -(-views.height // _BLOCK), part.stop - first
-            _kernel[grid, (_BLOCK, _BLOCK, 1)](*self._arrays, rows[part], self.one_sided, *(out[part] for out in frames))
+            _kernel[grid, (_BLOCK, _BLOCK, 1)](
+                *self._arrays, rows[part], self.one_sided, *(out[part] for out in frames)
+            )
         return frames
 
     def render(self, views: Views) -> Frames:

@@ -13,8 +13,10 @@ UPPER = 1.3  # m: the height of the second layer
 _LAMP_HEIGHT, _REACH, _SPACING = 2.4, 5.0, 4.5
 
 
-def bake_light(triangles: np.ndarray, corner: np.ndarray, size: np.ndarray, lighting: Lighting) -> tuple[np.ndarray, float]:
-    """Brightness [rows, columns, 2] on the floor and at `UPPER`, over `size` metres from `corner`; and the cell size."""
+def bake_light(
+    triangles: np.ndarray, corner: np.ndarray, size: np.ndarray, lighting: Lighting
+) -> tuple[np.ndarray, float]:
+    """Brightness [rows, columns, 2] on the floor and at `UPPER`, over `size` metres from `corner`; and its cell."""
     cell = max(0.1, float(size.max()) / 768)
     shape = (int(size[1] / cell) + 2, int(size[0] / cell) + 2)
     heights = tops(triangles, corner, cell, shape, STEP_HEIGHT, 2.0)

@@ -34,7 +34,7 @@ def _reach(box: np.ndarray, x: float, y: float, z: float) -> float:
 @inlined
 def _pixels(low: float, high: float, size: int) -> tuple[int, int]:
     """The range of pixels whose centres lie from `low` to `high`."""
-    return int(math.ceil(min(max(low - 0.501, 0.0), size))), int(math.floor(min(max(high + 0.501, 0.0), size)))
+    return math.ceil(min(max(low - 0.501, 0.0), size)), math.floor(min(max(high + 0.501, 0.0), size))
 
 
 @inlined
@@ -49,7 +49,10 @@ def _hidden(box: np.ndarray, view: np.ndarray, nearness: np.ndarray) -> bool:
     for offset, axis, centre, size in ((x, 3, view[13], float32(width)), (y, 6, view[14], float32(height))):
         for side, edge in ((focal, centre), (-focal, size - centre)):
             normal = side * view[axis] + edge * view[9], side * view[axis + 1] + edge * view[10]
-            if side * offset + edge * z + _reach(box, normal[0], normal[1], side * view[axis + 2] + edge * view[11]) < 0:
+            if (
+                side * offset + edge * z + _reach(box, normal[0], normal[1], side * view[axis + 2] + edge * view[11])
+                < 0
+            ):
                 return True
     if z - deep < NEAR:
         return False
@@ -123,7 +126,7 @@ def _draw(bvh: Bvh, index: int, view: np.ndarray, one_sided: bool, nearness: np.
 
 
 @inlined
-def _distance(box: np.ndarray, view: np.ndarray) -> float:
+def _distance(box: np.ndarray, view: np.ndarray) -> float32:
     total = float32(0)
     for axis in range(3):
         total += max(abs(box[axis] - view[axis]) - box[axis + 3], float32(0)) ** 2
@@ -131,7 +134,9 @@ def _distance(box: np.ndarray, view: np.ndarray) -> float:
 
 
 @kernel
-def rasterise(bvh: Bvh, view: np.ndarray, one_sided: bool, stack: np.ndarray, nearness: np.ndarray, visible: np.ndarray) -> None:
+def rasterise(
+    bvh: Bvh, view: np.ndarray, one_sided: bool, stack: np.ndarray, nearness: np.ndarray, visible: np.ndarray
+) -> None:
     """Fill `nearness` [H, W] with inverse depth, and `visible` with each pixel's triangle or -1."""
     for row in range(nearness.shape[0]):
         for column in range(nearness.shape[1]):

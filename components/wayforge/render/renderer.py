@@ -1,6 +1,5 @@
 """The renderer's contract, and its CPU implementation."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
@@ -8,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wayforge.contracts.cameras import Rig, optical_axes
+from wayforge.machine import cores
 from wayforge.render.resolve import draw_views, new_scratch
 from wayforge.render.surfaces import pack
 from wayforge.world.scene import Scene
@@ -50,17 +50,13 @@ def rig_views(rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gai
     return Views(at, optical_axes(turned), np.tile(rig.intrinsics, (len(poses), 1)), exposure, rig.width, rig.height)
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Renderer:
     """Draws one scene with the CPU rasteriser, on `threads` cores (all by default)."""
 
     def __init__(self, scene: Scene, threads: int | None = None) -> None:
         self.bvh, self.surfaces, self.origin = pack(scene)
         self.one_sided = scene.mesh.one_sided
-        self.threads = threads or available_cores()
+        self.threads = threads or cores()
 
     def render(self, views: Views) -> Frames:
         shape = (len(views.positions), views.height, views.width)

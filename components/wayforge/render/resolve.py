@@ -30,11 +30,15 @@ class Scratch(NamedTuple):
 
 def new_scratch() -> Scratch:
     row = 11 * _PITCH
-    return Scratch(np.empty(MAX_DEPTH, int32), np.zeros(row, int32), np.zeros(row, float32), np.empty((2, _PIECE), np.int64))
+    return Scratch(
+        np.empty(MAX_DEPTH, int32), np.zeros(row, int32), np.zeros(row, float32), np.empty((2, _PIECE), np.int64)
+    )
 
 
 @inlined
-def _locate_run(surfaces: Surfaces, view: np.ndarray, triangle: int, x: int, y: int, at: int, count: int, scratch: Scratch) -> None:
+def _locate_run(
+    surfaces: Surfaces, view: np.ndarray, triangle: int, x: int, y: int, at: int, count: int, scratch: Scratch
+) -> None:
     """Locate `count` pixels of one triangle from pixel (x, y), into scratch from column `at`."""
     face, tint = face_in_view(surfaces, triangle, view), tint_in_view(surfaces, triangle, view)
     light = surfaces.light[0], surfaces.light[1], surfaces.light[2], surfaces.light[3]
@@ -46,7 +50,11 @@ def _locate_run(surfaces: Surfaces, view: np.ndarray, triangle: int, x: int, y: 
             here, along = uint64(at + vector + lane), float32(int32(vector + lane))
             ray = first[0] + along * step[0], first[1] + along * step[1], first[2] + along * step[2]
             texel, lamp, real[_LIFT + here] = locate(light, face, eye, ray, real[_DEPTH + here] * seen)
-            whole[_TEXEL + here], whole[_TEXEL_WEIGHTS + here], whole[_STRIDE + here] = texel[0], texel[1], face[4][1] + 1
+            whole[_TEXEL + here], whole[_TEXEL_WEIGHTS + here], whole[_STRIDE + here] = (
+                texel[0],
+                texel[1],
+                face[4][1] + 1,
+            )
             whole[_LIGHT + here], whole[_LIGHT_WEIGHTS + here], whole[_OWNER + here] = lamp[0], lamp[1], owner
             real[_RED + here], real[_GREEN + here], real[_BLUE + here] = tint
 
@@ -75,8 +83,14 @@ def _shade_piece(
         fetched[1, at] = fetch(texels, whole[_LIGHT + at], whole[_LIGHT_WEIGHTS + at], light_stride)
     for column in range(count):
         at = uint64(column)
-        red, green, blue = blend(fetched[0, at], fetched[1, at], real[_LIFT + at], (real[_RED + at], real[_GREEN + at], real[_BLUE + at]))
-        rgb[uint64(3 * column)], rgb[uint64(3 * column + 1)], rgb[uint64(3 * column + 2)] = uint8(red), uint8(green), uint8(blue)
+        red, green, blue = blend(
+            fetched[0, at], fetched[1, at], real[_LIFT + at], (real[_RED + at], real[_GREEN + at], real[_BLUE + at])
+        )
+        rgb[uint64(3 * column)], rgb[uint64(3 * column + 1)], rgb[uint64(3 * column + 2)] = (
+            uint8(red),
+            uint8(green),
+            uint8(blue),
+        )
     for column in range(count):
         instance[uint64(column)] = whole[_OWNER + uint64(column)]
 
@@ -86,7 +100,7 @@ def draw_views(
     bvh: Bvh, surfaces: Surfaces, views: np.ndarray, one_sided: bool, scratch: Scratch,
     rgb: np.ndarray, depth: np.ndarray, instance: np.ndarray,
 ) -> None:  # fmt: skip
-    """Render `views` into `rgb` [N, H, 3 W], `depth` and `instance` [N, H, W]. The last two may hold one frame, reused."""
+    """Fill `rgb` [N, H, 3 W], `depth` and `instance` [N, H, W]. The last two may hold one frame, which is reused."""
     for index in range(len(views)):
         slot = index % len(depth)
         rasterise(bvh, views[index], one_sided, scratch.stack, depth[slot], instance[slot])

@@ -2,7 +2,8 @@
 
 Shading is `locate`, `fetch` and `blend`. They are apart so that the CPU can run the first and last on whole vectors.
 
-A view is a float32 row: position (0-2); right, down and forward axes (3-11); focal length, cx and cy (12-14); gain (15-17).
+A view is a float32 row: position (0-2); right, down and forward axes (3-11); focal length, cx and cy (12-14);
+gain (15-17).
 """
 
 from typing import Any
@@ -91,7 +92,12 @@ def locate(light: tuple, face: tuple, eye: Vector, ray: Vector, depth: Any) -> t
 @shared
 def fetch(texels: np.ndarray, at: Any, weights: Any, stride: Any) -> Any:
     """A bilinear lookup of all three channels at once, scaled by SUBTEXELS squared."""
-    right, below, here, under = int64(weights & 63), int64(weights >> 6), uint64(uint32(at)), uint64(uint32(at + stride))
+    right, below, here, under = (
+        int64(weights & 63),
+        int64(weights >> 6),
+        uint64(uint32(at)),
+        uint64(uint32(at + stride)),
+    )
     top = texels[here] * (64 - right) + texels[here + uint64(1)] * right
     bottom = texels[under] * (64 - right) + texels[under + uint64(1)] * right
     return top * (64 - below) + bottom * below

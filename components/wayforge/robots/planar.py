@@ -30,5 +30,9 @@ class PlanarRobot:
         if not self.grid.sweeps_clear(self.pose, reached, self.body.radius):
             self.contact = True
             return
-        drift = self._walk * self._rng.standard_normal(3) * np.sqrt([distance * share] * 2 + [distance * share + abs(limited[2])])
+        drift = (
+            self._walk
+            * self._rng.standard_normal(3)
+            * np.sqrt([distance * share] * 2 + [distance * share + abs(limited[2])])
+        )
         self.pose, self.odometry = reached, compose(self.odometry, limited * [self._scale, self._scale, 1] + drift)

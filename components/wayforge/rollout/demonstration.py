@@ -21,13 +21,17 @@ class Demonstration:
     """[N, V, H, W, 3]."""
     columns: dict[str, np.ndarray]
     """The other features of `data.schema`, each [N, ...]."""
+    fingerprint: str
+    """That of the scene."""
 
 
 def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
     rng = np.random.default_rng([episode.seed, 1])
     run = Run(site, episode, terms)
     driver = _Driver(run, variation, rng)
-    drive([run], driver, terms.model_copy(update={"step_limit": min(terms.step_limit, int(12 * episode.geodesic) + 30)}))
+    drive(
+        [run], driver, terms.model_copy(update={"step_limit": min(terms.step_limit, int(12 * episode.geodesic) + 30)})
+    )
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
 
     spread = np.array([variation.mount_angle, variation.mount_angle, variation.mount_height])
@@ -40,14 +44,18 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
     columns = {
         "observation.state": odometry,
         "observation.goal": to_body(poses, np.array(episode.goal)),
-        "action": np.dstack([waypoints[..., :2], np.sin(waypoints[..., 2]), np.cos(waypoints[..., 2]), waypoints[..., 3]]),
+        "action": np.dstack(
+            [waypoints[..., :2], np.sin(waypoints[..., 2]), np.cos(waypoints[..., 2]), waypoints[..., 3]]
+        ),
         "affordance.pixel": rig.pixels_of(points, mounts),
         "affordance.intent": rig.pixels_of(intents, mounts),
-        "world.ranges": np.array([site.grid.ranges(pose[:2], bearings.ravel() + pose[2], RANGE_LIMIT) for pose in poses]),
+        "world.ranges": np.array(
+            [site.grid.ranges(pose[:2], bearings.ravel() + pose[2], RANGE_LIMIT) for pose in poses]
+        ),
         "world.pose": poses,
         "world.mounts": all_mounts,
     }
-    return Demonstration(site.look(rig, poses, all_mounts, gains), columns)
+    return Demonstration(site.look(rig, poses, all_mounts, gains), columns, site.scene.fingerprint)
 
 
 class _Driver:
@@ -88,7 +96,11 @@ class _Driver:
         stride = body.max_speed * CONTROL_PERIOD
         if not self._stray_steps and self.rng.random() < self.variation.strays:
             self._stray_steps, self._stray_heading = int(self.rng.integers(2, 8)), pose[2] + self.rng.normal(0, 1.2)
-        self._wobble = 0.7 * self._wobble + self.variation.wobble * self.rng.standard_normal(3) * [0.3 * stride, stride, 0.5]
+        self._wobble = 0.7 * self._wobble + self.variation.wobble * self.rng.standard_normal(3) * [
+            0.3 * stride,
+            stride,
+            0.5,
+        ]
         wrong = motion + self._wobble
         if self._stray_steps:
             self._stray_steps -= 1

@@ -11,7 +11,7 @@ STEPS_A_FRAME = 2  # demonstrations keep every second step, since neighbours tea
 class Terms(Settings):
     step_limit: PositiveInt = 400
     """Control periods before an episode times out."""
-    reason_latency: int = Field(1, ge=0, le=3)
+    reason_latency: int = Field(default=1, ge=0, le=3)
     """Control periods that the slow system's answer takes to reach the fast one."""
     odometry: OdometryNoise = OdometryNoise()
 
@@ -19,14 +19,14 @@ class Terms(Settings):
 class Variation(Settings):
     """How demonstrations depart from the ideal, so that a policy learns to recover."""
 
-    wobble: float = Field(0.15, ge=0, le=1)
+    wobble: float = Field(default=0.15, ge=0, le=1)
     """Noise on each step, as a share of its length."""
-    strays: float = Field(0.05, ge=0, le=0.5)
+    strays: float = Field(default=0.05, ge=0, le=0.5)
     """The chance at each step of setting off in a wrong direction for a few more."""
-    wrong_turns: float = Field(0.5, ge=0, le=1)
+    wrong_turns: float = Field(default=0.5, ge=0, le=1)
     """The share of episodes that first head into a dead end, if there is one."""
-    exposure: float = Field(0.5, ge=0, le=2)
+    exposure: float = Field(default=0.5, ge=0, le=2)
     """The range of brightness, as a natural logarithm."""
-    mount_angle: float = Field(0.02, ge=0, le=0.3)
+    mount_angle: float = Field(default=0.02, ge=0, le=0.3)
     """The greatest error in a camera's yaw and pitch, in radians."""
-    mount_height: float = Field(0.025, ge=0, le=0.3)
+    mount_height: float = Field(default=0.025, ge=0, le=0.3)

@@ -34,18 +34,20 @@ class Episode:
 
 def sample_episodes(site: Site, numbers: range, seed: int) -> list[Episode]:
     """The episodes with these numbers. Each depends on the scene's content, `seed` and its number alone."""
-    rows, columns = np.nonzero(site.grid.main_space(site.body.radius) & (site.grid.room * site.grid.resolution > site.body.radius + _END_GAP))
+    rows, columns = np.nonzero(
+        site.grid.main_space(site.body.radius) & (site.grid.room * site.grid.resolution > site.body.radius + _END_GAP)
+    )
     spots = site.grid.to_world(np.column_stack([columns, rows]) + 0.5)
     episodes = []
     for number in numbers:
         rng = np.random.default_rng([seed, number, len(spots)])
-        bands = [(LONG, LONGEST), (SHORTEST, LONG)][number % 3 > 0 :] + [(SHORTEST, LONGEST)]
+        bands = (SHORTEST, LONG) if number % 3 else (LONG, LONGEST), (SHORTEST, LONGEST)
         attempts = (_try_goal(site, spots, band, rng) for band in bands for _ in range(_GOALS_TRIED * bool(len(spots))))
         episode = next(filter(None, attempts), None)
         if episode is None:
             raise InputError(
-                f"{site.source} has no route of {SHORTEST:g} to {LONGEST:g} m that bends round an obstacle, for a robot "
-                f"of radius {site.body.radius:g} m. Check its floor and scale with `wayforge scene show`."
+                f"{site.source} has no route of {SHORTEST:g} to {LONGEST:g} m that bends round an obstacle, for a "
+                f"robot of radius {site.body.radius:g} m. Check its floor and scale with `wayforge scene show`."
             )
         episodes.append(episode)
     return episodes
@@ -55,12 +57,14 @@ def _try_goal(site: Site, spots: np.ndarray, band: tuple[float, float], rng: np.
     goal, radius = spots[rng.integers(len(spots))], site.body.radius
     starts, estimate = CostField(site.grid, goal, radius, 0, band[1]).nodes()
     straight = np.hypot(*(starts - goal).T)
-    likely = np.flatnonzero((estimate >= band[0]) & (estimate <= band[1] * 1.05) & (estimate >= (DETOUR + 0.02) * straight))
+    likely = np.flatnonzero(
+        (estimate >= band[0]) & (estimate <= band[1] * 1.05) & (estimate >= (DETOUR + 0.02) * straight)
+    )
     for index in rng.choice(likely, min(len(likely), 4), replace=False):
         if site.grid.clearance(starts[index : index + 1])[0] > radius + _END_GAP:
             geodesic = route_length(plan_route(site.grid, starts[index], goal, radius))
             if max(band[0], DETOUR * straight[index]) <= geodesic <= band[1]:
-                start = (*starts[index].tolist(), rng.uniform(-np.pi, np.pi))
+                start = (float(starts[index, 0]), float(starts[index, 1]), rng.uniform(-np.pi, np.pi))
                 return Episode(site.source, start, tuple(goal.tolist()), geodesic, int(rng.integers(2**31)))
     return None
 
@@ -92,7 +96,9 @@ def _survey(room: np.ndarray, route: np.ndarray, resolution: float, standing: fl
     clearance = np.array([room_at(room, x, y) * resolution for x, y in route])
     margin = min(_SIGHT_MARGIN, standing / 2) / resolution
     for index in range(len(route) - 1, 0, -1):
-        if clearance[index] >= standing and segment_clear(room, route[0, 0], route[0, 1], route[index, 0], route[index, 1], margin):
+        if clearance[index] >= standing and segment_clear(
+            room, route[0, 0], route[0, 1], route[index, 0], route[index, 1], margin
+        ):
             return index, clearance
     return 0, clearance
 

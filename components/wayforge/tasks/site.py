@@ -26,7 +26,9 @@ class Site:
             return CudaRenderer(self.scene)
         return Renderer(self.scene, self._threads)
 
-    def look(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None) -> np.ndarray:
+    def look(
+        self, rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None
+    ) -> np.ndarray:
         """[B, V, H, W, 3]: what robots at `poses` [B, 3] see."""
         return self.renderer.rgb(rig_views(rig, poses, mounts, gains)).reshape(len(poses), -1, rig.height, rig.width, 3)
 

@@ -1,5 +1,6 @@
 """Which scenes train, which choose between checkpoints, and which are reported."""
 
+from pathlib import Path
 from typing import Literal, get_args
 
 from pydantic import NonNegativeInt, field_validator
@@ -25,7 +26,15 @@ class SceneSet(Settings):
             raise ValueError("name at least one kind")
         return kinds
 
+    @field_validator("imported")
+    @classmethod
+    def _absolute(cls, folders: tuple[str, ...]) -> tuple[str, ...]:
+        """Datasets record these, and must find them from any directory."""
+        return tuple(str(Path(folder).expanduser().absolute()) for folder in folders)
+
     def sources(self, split: Split, seed: int) -> list[str]:
         """Scene names. Each split owns a residue of the generator's seeds, so no two ever meet, whatever `seed` is."""
         seeds = (3 * (seed * 10**7 + index) + SPLITS.index(split) for index in range(self.generated))
-        return [f"{self.kinds[index % len(self.kinds)]}:{value}" for index, value in enumerate(seeds)] + list(self.imported)
+        return [f"{self.kinds[index % len(self.kinds)]}:{value}" for index, value in enumerate(seeds)] + list(
+            self.imported
+        )

@@ -44,10 +44,10 @@ class RewardConfig(Settings):
     """d_safe, in metres beyond the robot's radius."""
     alpha: PositiveFloat = 0.1
     beta: PositiveFloat = 6.0
-    floor: float = Field(-3.0, lt=0)
-    stability: float = Field(0.5, gt=0, lt=1)
+    floor: float = Field(default=-3.0, lt=0)
+    stability: float = Field(default=0.5, gt=0, lt=1)
     """Gamma: the least share of a group's variance that the target reward must keep."""
-    conflict: float = Field(0.3, ge=0, le=1)
+    conflict: float = Field(default=0.3, ge=0, le=1)
     """Rho: how strongly the target and safety rewards oppose each other."""
     target_spread: PositiveFloat = 0.25
     clearance_spread: PositiveFloat = 0.1
@@ -65,7 +65,7 @@ class GrpoConfig(Schedule):
     batch: PositiveInt = 48
     learning_rate: PositiveFloat = 2e-4
     save_every: PositiveInt = 200
-    group: int = Field(8, ge=2)
+    group: int = Field(default=8, ge=2)
     kl: PositiveFloat = 0.02
     temperature: PositiveFloat = 1.0
     files: PositiveInt = 10

@@ -9,7 +9,7 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import use_adapter
 
-from wayforge.models.backbone import Continuation, Encoded
+from wayforge.models.backbone import Backbone, Continuation, Encoded, Prompt
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH
 from wayforge.training.config import GrpoConfig
 from wayforge.training.prompts import PromptPool
@@ -20,23 +20,28 @@ from wayforge.training.session import Session, lora
 class GroupedGRPOTrainer(GRPOTrainer):
     """TRL's loss, with each prompt's images and tokens encoded once for its whole group of answers.
 
-    Dataset rows are numbers. `encode` turns one row of each group into model inputs, and `score` takes those rows and
+    Dataset rows are numbers. `prompts` turns one row of each group into its prompt, and `score` takes those rows and
     all the answers' token ids, group by group.
     """
 
     def __init__(
-        self, *args: Any, encode: Callable[[list[int]], Encoded], score: Callable[[list[int], list[list[int]]], np.ndarray], **kwargs: Any
+        self,
+        *args: Any,
+        backbone: Backbone,
+        prompts: Callable[[list[int]], list[Prompt]],
+        score: Callable[[list[int], list[list[int]]], np.ndarray],
+        **kwargs: Any,
     ) -> None:
         def navigation(number: list[int], completion_ids: list[list[int]], **_: Any) -> np.ndarray:
             return score(number[:: self.num_generations], completion_ids)
 
-        super().__init__(*args, reward_funcs=navigation, **kwargs)
-        self._encode = encode
+        super().__init__(backbone.model, navigation, *args, processing_class=backbone.processor, **kwargs)
+        self.backbone, self.prompts = backbone, prompts
 
     def _prepare_inputs(self, generation_batch: list[dict]) -> dict[str, Any]:
         """Unlike the stock method this keeps groups together, and samples afresh at every step."""
         numbers = [row["number"] for row in generation_batch]
-        encoded = self._encode(numbers[:: self.num_generations])
+        encoded = self.backbone.encode(self.prompts(numbers[:: self.num_generations]))
         with torch.no_grad():
             answers = self._sample(encoded, self.args.seed + numbers[0])
         return self.score_answers(numbers, encoded, answers)
@@ -84,7 +89,9 @@ class GroupedGRPOTrainer(GRPOTrainer):
     ) -> tuple[torch.Tensor, torch.Tensor, None]:
         return *self._log_probabilities(model, images, input_ids), None
 
-    def _log_probabilities(self, model: Any, encoded: Encoded, answers: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def _log_probabilities(
+        self, model: Any, encoded: Encoded, answers: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         continuation = Continuation(model, encoded, self.num_generations)
         logits = torch.cat([continuation.logits[:, None], continuation.extend(answers[:, :-1])], 1)
         log_probabilities = (logits / self.temperature).log_softmax(-1)
@@ -103,7 +110,6 @@ def grpo_arguments(config: GrpoConfig, session: Session) -> GRPOConfig:
         loss_type="grpo",
         shuffle_dataset=False,
         disable_dropout=True,
-        model_init_kwargs={"use_kernels": False},
     )
 
 
@@ -112,8 +118,8 @@ def grpo_trainer(pool: PromptPool, config: GrpoConfig, session: Session) -> Grou
     policy, frames = pool.policy, pool.frames
     slow, rows = policy.slow, pool.balanced(config.steps * config.batch, config.reward, session.seed)
 
-    def encode(numbers: list[int]) -> Encoded:
-        return slow.backbone.encode(slow.prompts(pool.inputs(rows[numbers], [session.seed, numbers[0]])[0]))
+    def prompts(numbers: list[int]) -> list[Prompt]:
+        return slow.prompts(pool.inputs(rows[numbers], [session.seed, numbers[0]])[0])
 
     def score(numbers: list[int], answers: list[list[int]]) -> np.ndarray:
         asked, pixels = np.repeat(rows[numbers], len(answers) // len(numbers)), slow.parse(answers)
@@ -122,12 +128,11 @@ def grpo_trainer(pool: PromptPool, config: GrpoConfig, session: Session) -> Grou
 
     tokens = slow.backbone.tokenizer.convert_tokens_to_ids(slow.vocabulary.tokens)
     return GroupedGRPOTrainer(
-        slow.backbone.model,
         args=grpo_arguments(config, session),
         train_dataset=Dataset.from_dict({"number": np.arange(len(rows))}),
-        processing_class=slow.backbone.processor,
         peft_config=lora(config.lora_rank, slow.backbone.model, tokens) if config.lora_rank else None,
-        encode=encode,
+        backbone=slow.backbone,
+        prompts=prompts,
         score=score,
     )
 

@@ -10,7 +10,6 @@ from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
 from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.models.slow_fast.policy import SlowFastPolicy
-from wayforge.tasks.site import Ground
 from wayforge.training.config import RewardConfig
 from wayforge.training.rewards import minimum_distance
 
@@ -23,8 +22,9 @@ class PromptPool:
     def __init__(self, dataset: Path, files: list[int], policy: SlowFastPolicy, noise: Noise) -> None:
         self.frames, self.policy = Frames(dataset, files), policy
         self._noise = noise.model_copy(update={"mirror": False})  # answers are judged in the scene as it is
-        scenes = self.frames.description.scenes
-        self._grounds = {index: Ground(scenes[index], policy.body) for index in np.unique(self.frames["scene_index"])}
+        self._grounds = {
+            index: self.frames.description.ground(index) for index in np.unique(self.frames["scene_index"])
+        }
 
     def inputs(self, rows: np.ndarray, seed: list[int]) -> tuple[SlowInput, np.ndarray]:
         """The slow system's inputs and labels."""
@@ -50,12 +50,19 @@ class PromptPool:
         """Greedy answers to a fixed sample of the pool. A pixel is unsafe if the robot could not stand on it."""
         rows = np.random.default_rng(0).permutation(len(self.frames))[:count]
         batches = [rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)]
-        pixels = np.concatenate([self.policy.slow.decide(self.inputs(batch, [index])[0]) for index, batch in enumerate(batches)])
+        pixels = np.concatenate(
+            [self.policy.slow.decide(self.inputs(batch, [index])[0]) for index, batch in enumerate(batches)]
+        )
         seen = pixels[:, 0] >= 0
         unsafe = int((self.clearance(rows, pixels) < self.policy.body.radius).sum())
         distances = np.linalg.norm(self.frames.rig.ground_points(pixels[seen]), axis=1)
         named = max(int(seen.sum()), 1)
-        return {"prompts": len(rows), "pixels": int(seen.sum()), "unsafe": unsafe / named, "mean_distance": float(distances.sum()) / named}
+        return {
+            "prompts": len(rows),
+            "pixels": int(seen.sum()),
+            "unsafe": unsafe / named,
+            "mean_distance": float(distances.sum()) / named,
+        }
 
 
 def zones(clearance: np.ndarray, safe: float, config: RewardConfig) -> np.ndarray:

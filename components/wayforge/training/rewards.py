@@ -28,7 +28,9 @@ def safety_reward(clearance: np.ndarray, safe: float, config: RewardConfig) -> n
     return np.where(clearance <= 0, config.floor, np.maximum(graded, config.floor))
 
 
-def reward(pixels: np.ndarray, labels: np.ndarray, clearance: np.ndarray, rig: Rig, radius: float, config: RewardConfig) -> np.ndarray:
+def reward(
+    pixels: np.ndarray, labels: np.ndarray, clearance: np.ndarray, rig: Rig, radius: float, config: RewardConfig
+) -> np.ndarray:
     """The weighted sum, gated on format: an answer that did not parse (NaN) ranks below all that did."""
     earned = (
         config.format_weight

@@ -51,7 +51,9 @@ class Session:
 
     def train(self, trainer: Any) -> list[dict]:
         """Train from the newest checkpoint that was saved whole, and return the logged curves."""
-        saved = sorted(Path(trainer.args.output_dir).glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1]))
+        saved = sorted(
+            Path(trainer.args.output_dir).glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1])
+        )
         whole = [path for path in saved if (path / _WHOLE).exists()]
         for path in set(saved) - set(whole):
             shutil.rmtree(path)
@@ -63,7 +65,10 @@ class Session:
             trainer.state = type(trainer.state).load_from_json(whole[-1] / "trainer_state.json")
         else:
             trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
-        trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+        # The trainers wrap `forward` on the instance. Accelerate's own unwrapping also strips the class's decorators.
+        for module in trainer.model.modules():
+            vars(module).pop("forward", None)
+            vars(module).pop("_original_forward", None)
         # Timings would make the same training look different.
         return [{k: v for k, v in row.items() if "time" not in k} for row in trainer.state.log_history if "loss" in row]
 
@@ -83,7 +88,11 @@ class _Bookkeeping(TrainerCallback):
 
 def has_bf16(device: str) -> bool:
     """Emulated bfloat16 is slower than float32, so it is used only where the hardware has it."""
-    return torch.cuda.is_bf16_supported(including_emulation=False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def lora(rank: int, model: Any, token_ids: list[int]) -> LoraConfig:

@@ -25,12 +25,18 @@ from wayforge.training.session import Session, lora
 
 
 def _batches(
-    policy: SlowFastPolicy, datasets: Mapping[Path, float], config: SftConfig, seed: int, encode: Callable[[Samples], Encoded]
+    policy: SlowFastPolicy,
+    datasets: Mapping[Path, float],
+    config: SftConfig,
+    seed: int,
+    encode: Callable[[Samples], Encoded],
 ) -> Callable[[list[dict]], Encoded]:
     """A collator from positions in the sample order to a batch, which depends on them and the seed alone."""
     for folder in datasets:
         if (rig := Description.read(folder).rig) != policy.rig:
-            raise InputError(f"{folder} was recorded with {rig}, and the model has {policy.rig}. Use the same `rig` for both.")
+            raise InputError(
+                f"{folder} was recorded with {rig}, and the model has {policy.rig}. Use the same `rig` for both."
+            )
     streams = [Stream(folder, seed) for folder in datasets]
     weights = np.array(list(datasets.values())) / sum(datasets.values())
 
@@ -75,7 +81,9 @@ class _FastTrainer(Trainer):
         super()._save(output_dir, {name: tensor.contiguous() for name, tensor in weights.items()})
 
 
-def train_fast(policy: SlowFastPolicy, datasets: Mapping[Path, float], config: SftConfig, session: Session) -> list[dict]:
+def train_fast(
+    policy: SlowFastPolicy, datasets: Mapping[Path, float], config: SftConfig, session: Session
+) -> list[dict]:
     if not config.fast.steps:
         return []
     encoder = policy.fast.encoder
@@ -110,12 +118,16 @@ def share_front_end(policy: SlowFastPolicy) -> None:
 
 
 class _SlowTrainer(SFTTrainer):
-    """The stock loss, with logits for the answer alone. Off a GPU, the stock trainer computes them for the prompt too."""
+    """The stock loss, with logits for the answer alone. Off a GPU, the stock trainer scores the prompt too."""
 
-    def compute_loss(self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any) -> torch.Tensor:
+    def compute_loss(
+        self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any
+    ) -> torch.Tensor:
         prompt = {name: tensor for name, tensor in inputs.items() if name != "labels"}
         logits = model(**prompt, use_cache=False, logits_to_keep=ANSWER_LENGTH + 1).logits[:, :-1]
-        return torch.nn.functional.cross_entropy(logits.float().flatten(0, 1), inputs["labels"][:, -ANSWER_LENGTH:].flatten())
+        return torch.nn.functional.cross_entropy(
+            logits.float().flatten(0, 1), inputs["labels"][:, -ANSWER_LENGTH:].flatten()
+        )
 
 
 def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
@@ -126,7 +138,9 @@ def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
     return encoded | {"labels": labels}
 
 
-def train_slow(policy: SlowFastPolicy, datasets: Mapping[Path, float], config: SftConfig, session: Session) -> list[dict]:
+def train_slow(
+    policy: SlowFastPolicy, datasets: Mapping[Path, float], config: SftConfig, session: Session
+) -> list[dict]:
     if not config.slow.steps:
         return []
     backbone, rank = policy.slow.backbone, config.slow.lora_rank

@@ -16,7 +16,9 @@ def extrude(name: str, grid: Walkability, palette: Palette | None = None) -> Sce
     """A floor, and a wall along every edge of an occupied cell: what is seen is exactly what can be hit."""
     solid = np.pad(grid.cells == OCCUPIED, 1, constant_values=True)
     ends = grid.to_world(np.concatenate([_edges(solid), _edges(solid.T)[:, ::-1, ::-1]]))
-    walls = np.concatenate([ends[:, [0, 1, 1, 0]], np.broadcast_to([[0], [0], [WALL_HEIGHT], [WALL_HEIGHT]], (len(ends), 4, 1))], -1)
+    walls = np.concatenate(
+        [ends[:, [0, 1, 1, 0]], np.broadcast_to([[0], [0], [WALL_HEIGHT], [WALL_HEIGHT]], (len(ends), 4, 1))], -1
+    )
     rows, columns = grid.cells.shape
     floor = np.pad(grid.to_world(np.array([(0, 0), (columns, 0), (columns, rows), (0, rows)])), ((0, 0), (0, 1)))
     triangles = np.concatenate([floor[None], walls])[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3, 3)

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,7 @@ class Scene:
     surveyed: Walkability | None = None
     """The map that the scene was made from, if it was."""
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """The same for the same shape, whatever the scene is called or painted."""
         return hashlib.sha256(np.rint(self.mesh.triangles * 1000).astype(np.int64).tobytes()).hexdigest()[:16]
@@ -106,7 +107,9 @@ def load_scene(folder: Path) -> Scene:
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} has scene format {header['format_version']}. Upgrade Wayforge to read it.")
             textures = [stored[f"texture_{index}"] for index in range(header["textures"])]
-            mesh = Mesh(**{name: stored[name] for name in _MESH_ARRAYS}, textures=textures, one_sided=header["one_sided"])
+            mesh = Mesh(
+                **{name: stored[name] for name in _MESH_ARRAYS}, textures=textures, one_sided=header["one_sided"]
+            )
             surveyed = None
             if "cells" in stored:
                 surveyed = Walkability(stored["cells"], float(stored["resolution"]), stored["origin"])

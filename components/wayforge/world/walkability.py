@@ -106,9 +106,9 @@ def _room_at(room: np.ndarray, points: np.ndarray) -> np.ndarray:
 @njit(cache=True)
 def _touches_square(x: float, y: float, dx: float, dy: float, radius: float) -> bool:
     """Whether a disc that moves from (x, y) by (dx, dy) touches the unit square centred on the origin."""
-    if abs(x + dx / 2) <= 0.5 + abs(dx) / 2 and abs(y + dy / 2) <= 0.5 + abs(dy) / 2:
-        if abs(x * dy - y * dx) <= (abs(dx) + abs(dy)) / 2:
-            return True
+    overlaps = abs(x + dx / 2) <= 0.5 + abs(dx) / 2 and abs(y + dy / 2) <= 0.5 + abs(dy) / 2
+    if overlaps and abs(x * dy - y * dx) <= (abs(dx) + abs(dy)) / 2:
+        return True
     for end_x, end_y in ((x, y), (x + dx, y + dy)):
         if max(abs(end_x) - 0.5, 0.0) ** 2 + max(abs(end_y) - 0.5, 0.0) ** 2 < radius**2:
             return True
@@ -138,7 +138,9 @@ def segment_clear(room: np.ndarray, x0: float, y0: float, x1: float, y1: float, 
             reach = int(radius) + 2
             for j in range(int(y) - reach, int(y) + reach + 1):
                 for i in range(int(x) - reach, int(x) + reach + 1):
-                    if room_at(room, i, j) == 0 and _touches_square(x0 - i - 0.5, y0 - j - 0.5, x1 - x0, y1 - y0, radius):
+                    if room_at(room, i, j) == 0 and _touches_square(
+                        x0 - i - 0.5, y0 - j - 0.5, x1 - x0, y1 - y0, radius
+                    ):
                         return False
         travelled += slack
         if travelled >= length:

@@ -9,7 +9,10 @@ from wayforge.contracts.errors import InputError
 from wayforge_flows.cli import evaluate, pipeline, scene, serve, tools
 
 app = typer.Typer(
-    help="From scenes to a served navigation policy.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    help="From scenes to a served navigation policy.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
 for commands in (pipeline, evaluate, serve, tools):
     app.add_typer(commands.app)

@@ -16,15 +16,23 @@ _EPISODES_A_SCENE = 3
 @app.command(context_settings={"allow_extra_args": True})
 def evaluate(
     context: typer.Context,
-    policy: Annotated[str, typer.Option(help="A checkpoint folder, models:/ URI, Triton URL, module:Class, expert or straight.")],
+    policy: Annotated[
+        str, typer.Option(help="A checkpoint folder, models:/ URI, Triton URL, module:Class, expert or straight.")
+    ],
     task: Literal["point"] = "point",
-    scenes: Annotated[list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes. By default, generated test scenes.")] = None,
+    scenes: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes. By default, generated test scenes.")
+    ] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="300 by default.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
-    control: Annotated[Literal["no-pixel", "shuffled-images"] | None, typer.Option(help="Take part of the input away.")] = None,
+    control: Annotated[
+        Literal["no-pixel", "shuffled-images"] | None, typer.Option(help="Take part of the input away.")
+    ] = None,
     episode_file: Annotated[Path | None, typer.Option(help="Run these frozen episodes.")] = None,
     save_episodes: Annotated[Path | None, typer.Option(help="Freeze the episodes in this file.")] = None,
-    records: Annotated[Path | None, typer.Option(help="Write every episode's path and pixel goals to this file.")] = None,
+    records: Annotated[
+        Path | None, typer.Option(help="Write every episode's path and pixel goals to this file.")
+    ] = None,
     as_json: Json = False,
     preset: Preset = None,
     workspace: Workspace = None,
@@ -33,8 +41,9 @@ def evaluate(
 ) -> None:
     """Score a policy in closed loop."""
     from wayforge.evaluation.metrics import MEANS, RATES, summarise
+    from wayforge.machine import cores
     from wayforge_flows.config import load_config
-    from wayforge_flows.executor import Workers, cores
+    from wayforge_flows.executor import Workers
     from wayforge_flows.policies import pin, trained_body
     from wayforge_flows.trial import conditions, trials
 
@@ -44,7 +53,9 @@ def evaluate(
         raise InputError("--episode-file fixes the scenes and the episodes. Leave out --scenes and --episodes.")
     if control and policy == "expert":
         raise InputError("the expert sees no images and uses no pixel, so --control cannot apply to it.")
-    settings, folder = load_config(preset, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], workspace)
+    settings, folder = load_config(
+        preset, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], workspace
+    )
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
     if settings.body == type(settings.body)():
         settings = settings.model_copy(update={"body": trained_body(policy) or settings.body})
@@ -68,7 +79,10 @@ def evaluate(
     if records:
         records.write_text(json.dumps(results))
     if errors := [record["error"] for record in results if record["error"]]:
-        typer.echo(f"warning: the policy raised in {len(errors)} episodes, which count as failures. The first: {errors[0]}", err=True)
+        typer.echo(
+            f"warning: the policy raised in {len(errors)} episodes, which count as failures. The first: {errors[0]}",
+            err=True,
+        )
     score = summarise(results) | conditions(settings)
     if as_json:
         brief = [{key: value for key, value in record.items() if key not in ("path", "pixels")} for record in results]

@@ -13,7 +13,9 @@ app = typer.Typer()
 
 
 @app.command()
-def run(preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None) -> None:
+def run(
+    preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
+) -> None:
     """Run the whole Prefect flow, from scenes to a policy served by Triton. It resumes where it was stopped."""
     from wayforge_flows.config import load_config
     from wayforge_flows.workspace import claimed
@@ -27,18 +29,24 @@ def run(preset: Preset = None, workspace: Workspace = None, config: ConfigFile =
             summary = navigator(preset, str(folder), str(config) if config else None, overrides)
     score, registry, served = summary["evaluation"]["point"], summary["registry"], summary["triton"]
     low, high = score["intervals"]["sr"]
-    print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} test episodes.")
+    print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
     version = f"{settings.registry.name} version {registry['versions'][registry['chosen']]} ({registry['chosen']})"
-    print(f"{version} was promoted to champion." if registry["promoted"] else f"{version} was not promoted: {registry['refusal']}.")
+    print(
+        f"{version} was promoted to champion."
+        if registry["promoted"]
+        else f"{version} was not promoted: {registry['refusal']}."
+    )
     if "unavailable" in served:
         print(f"Triton did not run: {served['unavailable']}")
     else:
-        print(f"Through Triton, {served['same_as_in_process']} of {served['episodes']} episodes drove exactly as in process.")
+        print(f"Through Triton, {served['same_as_in_process']} of {served['episodes']} drove exactly as in process.")
         print(f"Serve:  wayforge serve --policy models:/{settings.registry.name}@champion --workspace {folder}")
     print(f"Report: {folder / 'report.html'}")
 
 
-def _run_stages(names: list[str], preset: str | None, workspace: Path | None, config: Path | None, overrides: list[str] | None) -> None:
+def _run_stages(
+    names: list[str], preset: str | None, workspace: Path | None, config: Path | None, overrides: list[str] | None
+) -> None:
     from wayforge_flows.config import load_config
     from wayforge_flows.progress import execute_visibly
     from wayforge_flows.workspace import claimed
@@ -54,7 +62,9 @@ def _run_stages(names: list[str], preset: str | None, workspace: Path | None, co
 
 def _add_stage_command(command: str, description: str, *stages: str) -> None:
     @app.command(command, help=description, rich_help_panel="Stages")
-    def _(preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None) -> None:
+    def _(
+        preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
+    ) -> None:
         _run_stages(list(stages), preset, workspace, config, overrides)
 
 
@@ -78,6 +88,12 @@ def train(
 _add_stage_command("posttrain", "Post-train the slow system by GRPO.", "train.Posttrain")
 _add_stage_command("gate", "Choose between SFT and GRPO on the validation scenes.", "score.Gate")
 _add_stage_command("report", "Score on the test scenes, beside baselines and controls.", "score.Gate", "score.Report")
-_add_stage_command("register", "Record the run in MLflow, and promote it if it passes the gate.", "score.Gate", "score.Report", "register.Register")
+_add_stage_command(
+    "register",
+    "Record the run in MLflow, and promote it if it passes the gate.",
+    "score.Gate",
+    "score.Report",
+    "register.Register",
+)
 _add_stage_command("export", "Write the champion as a Triton model repository.", "serve.Export")
 _add_stage_command("drive", "Drive episodes through Triton, and compare them with the checkpoint's own.", "serve.Drive")

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from wayforge.contracts.robot import Body
 
 app = typer.Typer(help="Import a scene, look at it, and plan in it.", no_args_is_help=True)
-Source = Annotated[str, typer.Argument(metavar="DIR", help="An imported scene's folder, or a generated one such as home:7.")]
+Source = Annotated[
+    str, typer.Argument(metavar="DIR", help="An imported scene's folder, or a generated one such as home:7.")
+]
 Radius = Annotated[float, typer.Option(min=0, max=5, help="The robot's radius, in metres.")]
 Height = Annotated[float, typer.Option(min=0.1, max=3, help="The robot's height, in metres.")]
 Point = Annotated[tuple[float, float], typer.Option(metavar="X Y")]
@@ -33,7 +35,9 @@ def import_(
     file: Annotated[Path, typer.Argument(help="A glTF, GLB or OBJ mesh, a ROS map's YAML, or a MovingAI .map.")],
     out: Annotated[Path, typer.Option(help="The scene folder to write.")],
     units: Annotated[Literal["m", "cm", "mm", "in"] | None, typer.Option(help="A mesh's units, if not metres.")] = None,
-    up: Annotated[Literal["y", "z"] | None, typer.Option(help="A mesh's up axis, if its shape does not show it.")] = None,
+    up: Annotated[
+        Literal["y", "z"] | None, typer.Option(help="A mesh's up axis, if its shape does not show it.")
+    ] = None,
     radius: Radius = 0.2,
     height: Height = 0.8,
 ) -> None:
@@ -46,11 +50,17 @@ def import_(
     save_scene(scene, out)
     rows, columns = grid.cells.shape
     size = f"{columns * grid.resolution:.1f} x {rows * grid.resolution:.1f} m"
-    print(f"{out}: {size}, {len(scene.mesh.triangles):,} triangles, {grid.largest_space(radius):.1f} square metres that the robot can reach.")
+    reach = f"{grid.largest_space(radius):.1f} square metres that the robot can reach"
+    print(f"{out}: {size}, {len(scene.mesh.triangles):,} triangles, {reach}.")
 
 
 @app.command()
-def show(source: Source, out: Annotated[Path, typer.Option(help="The picture to write.")], radius: Radius = 0.2, height: Height = 0.8) -> None:
+def show(
+    source: Source,
+    out: Annotated[Path, typer.Option(help="The picture to write.")],
+    radius: Radius = 0.2,
+    height: Height = 0.8,
+) -> None:
     """Draw where the robot fits, and what its cameras would see."""
     from wayforge.evaluation.pictures import scene_picture
     from wayforge.tasks.site import Site
@@ -70,7 +80,9 @@ def plan(
     goal: Point,
     radius: Radius = 0.2,
     height: Height = 0.8,
-    keep_clear: Annotated[bool, typer.Option("--keep-clear", help="Trade length for room, as the expert does.")] = False,
+    keep_clear: Annotated[
+        bool, typer.Option("--keep-clear", help="Trade length for room, as the expert does.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Find the shortest route that touches nothing."""

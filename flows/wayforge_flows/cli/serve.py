@@ -15,7 +15,9 @@ app = typer.Typer()
 @app.command()
 def serve(
     policy: Annotated[str, typer.Option(help="A checkpoint folder or a models:/ URI.")] = "models:/navigator@champion",
-    port: Annotated[int, typer.Option(min=1, max=65533, help="HTTP. gRPC is on the next port, and metrics on the one after.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=1, max=65533, help="HTTP. gRPC is on the next port, and metrics on the one after.")
+    ] = 8000,
     preset: Preset = None,
     workspace: Workspace = None,
     overrides: Overrides = None,
@@ -33,7 +35,10 @@ def serve(
         write_repository(checkpoint_folder(policy, folder), repository)
         try:
             with triton(repository, range(port, port + 3), log, settings.device) as server:
-                print(f"Serving {policy} at http://127.0.0.1:{port} and grpc://127.0.0.1:{port + 1}. Log: {log}", flush=True)
+                print(
+                    f"Serving {policy} at http://127.0.0.1:{port} and grpc://127.0.0.1:{port + 1}. Log: {log}",
+                    flush=True,
+                )
                 server.wait()
         except ServerError as error:
             raise InputError(str(error)) from error

@@ -18,7 +18,12 @@ def show_config(preset: Preset = None, config: ConfigFile = None, overrides: Ove
 
     from wayforge_flows.config import load_config
 
-    print(yaml.safe_dump(load_config(preset, config, overrides)[0].model_dump(mode="json"), sort_keys=False, allow_unicode=True), end="")
+    print(
+        yaml.safe_dump(
+            load_config(preset, config, overrides)[0].model_dump(mode="json"), sort_keys=False, allow_unicode=True
+        ),
+        end="",
+    )
 
 
 @app.command()
@@ -38,7 +43,9 @@ def doctor(as_json: Json = False) -> None:
 def bench(
     context: typer.Context,
     name: Literal["render", "grpo"],
-    scenes: Annotated[list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")] = None,
+    scenes: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time a part of Wayforge beside its peer. The first case is the headline."""
@@ -55,4 +62,4 @@ def bench(
         print(json.dumps({key: cases[0][key] for key in ("ours", "peer", "unit", "speedup")} | {"cases": cases}))
     else:
         for case in cases:
-            print(f"{case['name']:<32} {case['ours']:8.0f} against {case['peer']:6.0f} {case['unit']}  {case['speedup']:5.1f}x")
+            print("{name:<32} {ours:8.0f} against {peer:6.0f} {unit}  {speedup:5.1f}x".format(**case))

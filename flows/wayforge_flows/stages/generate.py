@@ -9,7 +9,9 @@ from typing import Any
 from wayforge.tasks.splits import SceneSet
 from wayforge_flows.stage import Stage
 
-SIMULATION = tuple(f"wayforge.{layer}" for layer in ("contracts", "world", "planning", "render", "robots", "tasks", "rollout"))
+SIMULATION = tuple(
+    f"wayforge.{layer}" for layer in ("contracts", "world", "planning", "render", "robots", "tasks", "rollout")
+)
 
 
 def imported_folders(*sets: SceneSet) -> list[Path]:
@@ -22,23 +24,42 @@ class Generate(Stage):
 
     def settings(self) -> Any:
         config = self.config
-        return config.seed, config.renderer, config.rig, config.body, config.scenes.train, config.scenes.test, config.terms, config.generate
+        return (
+            config.seed,
+            config.renderer,
+            config.rig,
+            config.body,
+            config.scenes.train,
+            config.scenes.test,
+            config.terms,
+            config.generate,
+        )
 
     def inputs(self) -> list[Path]:
         return imported_folders(self.config.scenes.train, self.config.scenes.test)
 
     @cached_property
     def _layout(self) -> tuple[list[str], list[tuple[str, list[int], int]]]:
-        """The scenes; and for each shard its split, the scene of each of its episodes, and its first episode's number."""
+        """The scenes; and for each shard its split, its episodes' scenes, and its first episode's number."""
         config, size = self.config.generate, self.config.generate.episodes_a_shard
-        train, test = self.config.scenes.train.sources("train", self.config.seed), self.config.scenes.test.sources("test", self.config.seed)
+        train, test = (
+            self.config.scenes.train.sources("train", self.config.seed),
+            self.config.scenes.test.sources("test", self.config.seed),
+        )
         generated = self.config.scenes.train.generated
         counts = [config.episodes_a_scene] * generated + [config.episodes_an_imported_scene] * (len(train) - generated)
         episodes = {
             "train": [scene for scene, count in enumerate(counts) for _ in range(count)],
-            "test": [len(train) + number * len(test) // config.held_out_episodes for number in range(config.held_out_episodes)],
+            "test": [
+                len(train) + number * len(test) // config.held_out_episodes
+                for number in range(config.held_out_episodes)
+            ],
         }
-        return train + test, [(split, own[first : first + size], first) for split, own in episodes.items() for first in range(0, len(own), size)]
+        return train + test, [
+            (split, own[first : first + size], first)
+            for split, own in episodes.items()
+            for first in range(0, len(own), size)
+        ]
 
     def __getstate__(self) -> dict:
         return {"config": self.config, "workspace": self.workspace}

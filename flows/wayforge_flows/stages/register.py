@@ -40,7 +40,7 @@ class Register(Stage):
         return self.config.registry, os.environ.get("MLFLOW_TRACKING_URI")
 
     def inputs(self) -> list[Path]:
-        return [self.output_of(stage) for stage in (*TRAINED.values(), Gate, Report)]
+        return [*map(self.output_of, TRAINED.values()), self.output_of(Gate), self.output_of(Report)]
 
     def still_holds(self, result: dict) -> bool:
         from wayforge_flows.registry import Registry
@@ -56,25 +56,49 @@ class Register(Stage):
 
         from wayforge_flows.registry import CHAMPION, Registry
 
-        registry, name, gate = Registry(self.workspace, create=True), self.config.registry.name, Gate(self.config, self.workspace)
+        registry, name, gate = (
+            Registry(self.workspace, create=True),
+            self.config.registry.name,
+            Gate(self.config, self.workspace),
+        )
         experiment, verdict = registry.experiment(name), self.result_of(Gate)
-        lineage = {"dataset": content(self.output_of(Generate)), "commit": _commit(), "wayforge": metadata.version("wayforge")}
-        protocol = fingerprint([gate.settings(), [content(folder) for folder in imported_folders(gate.scenes)], gate.code()])
+        lineage = {
+            "dataset": content(self.output_of(Generate)),
+            "commit": _commit(),
+            "wayforge": metadata.version("wayforge"),
+        }
+        protocol = fingerprint(
+            [gate.settings(), [content(folder) for folder in imported_folders(gate.scenes)], gate.code()]
+        )
         # A killed attempt's run is continued, not left open beside a new one.
         earlier = registry.client.search_runs([experiment], f"tags.work = '{work.name}'")
-        with mlflow.start_run(earlier[0].info.run_id if earlier else None, experiment, tags=lineage | {"work": work.name}) as run:
+        with mlflow.start_run(
+            earlier[0].info.run_id if earlier else None, experiment, tags=lineage | {"work": work.name}
+        ) as run:
             self._record(registry, run.info.run_id)
             versions = {}
             for label in TRAINED:
-                tags = {"trained_by": label, "checkpoint": content(gate.checkpoint(label)), "validation_protocol": protocol}
+                tags = {
+                    "trained_by": label,
+                    "checkpoint": content(gate.checkpoint(label)),
+                    "validation_protocol": protocol,
+                }
                 tags["validation_sr"] = str(verdict["scores"][label]["sr"])
                 versions[label] = int(registry.add_version(name, gate.checkpoint(label), label, lineage | tags).version)
         chosen = verdict["chosen"]
         finite = self.result_of(TRAINED[chosen])["finite"]
-        refusal = objection(verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol))
+        refusal = objection(
+            verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol)
+        )
         if not refusal:
             registry.client.set_registered_model_alias(name, CHAMPION, str(versions[chosen]))
-        result = {"run_id": run.info.run_id, "versions": versions, "chosen": chosen, "promoted": not refusal, "refusal": refusal}
+        result = {
+            "run_id": run.info.run_id,
+            "versions": versions,
+            "chosen": chosen,
+            "promoted": not refusal,
+            "refusal": refusal,
+        }
         (work / "result.json").write_text(json.dumps(result))
 
     def _record(self, registry: "Registry", run: str) -> None:
@@ -91,10 +115,15 @@ class Register(Stage):
         for split, stage in (("validation", Gate), ("test", Report)):
             for subject, score in self.result_of(stage)["scores"].items():
                 metrics += [Metric(f"{split}/{subject}/{key}", score[key], now, 0) for key in RATES + MEANS]
-        metrics += [Metric(f"test/{name}/unsafe_pixels", own["unsafe"], now, 0) for name, own in self.result_of(Posttrain)["safety"].items()]
+        metrics += [
+            Metric(f"test/{name}/unsafe_pixels", own["unsafe"], now, 0)
+            for name, own in self.result_of(Posttrain)["safety"].items()
+        ]
         config = self.config.model_dump(mode="json", exclude={"workers"})
         logged = registry.client.get_run(run).data.params
-        registry.client.log_batch(run, metrics, [Param(key, value) for key, value in _flatten(config) if key not in logged])
+        registry.client.log_batch(
+            run, metrics, [Param(key, value) for key, value in _flatten(config) if key not in logged]
+        )
         registry.client.log_dict(run, config, "config.yaml")
         registry.client.log_artifact(run, str(self.output_of(Report) / "report.html"))
         registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
@@ -106,7 +135,9 @@ class Register(Stage):
             return None
         if champion.tags.get("validation_protocol") == protocol:
             return float(champion.tags["validation_sr"])
-        batches = Gate(self.config, self.workspace).trials_of(registry.checkpoint(f"models:/{champion.name}/{champion.version}"))
+        batches = Gate(self.config, self.workspace).trials_of(
+            registry.checkpoint(f"models:/{champion.name}/{champion.version}")
+        )
         return summarise([record for trial in batches for record in trial()])["sr"]
 
 

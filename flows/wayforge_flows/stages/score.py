@@ -40,7 +40,9 @@ class _Scoring(Stage):
         return self.output_of(TRAINED[name]) / "policy"
 
     def trials_of(self, policy: str | Path, control: str | None = None) -> list[Trial]:
-        return trials(self.config, str(policy), self.scenes.sources(self.split, self.config.seed), self.settings()[-1], control)
+        return trials(
+            self.config, str(policy), self.scenes.sources(self.split, self.config.seed), self.settings()[-1], control
+        )
 
     def _shards(self) -> list[tuple[str, Trial]]:
         return [(name, trial) for name, own in self.subjects().items() for trial in own]
@@ -108,7 +110,9 @@ class Report(_Scoring):
             "renderer": config.renderer,
         }
         rig = Rig.from_dict(read_manifest(self.checkpoint(chosen))["rig"])
-        (output / "report.html").write_text(render_report(facts, curves(self), records[chosen], rig, config.body), "utf-8")
+        (output / "report.html").write_text(
+            render_report(facts, curves(self), records[chosen], rig, config.body), "utf-8"
+        )
         return {"scores": scores}
 
 

@@ -60,6 +60,9 @@ class Drive(Stage):
         except (TritonUnavailableError, ServerError) as error:
             result = {"unavailable": str(error)}
         else:
-            same = sum(ours["path"] == theirs["path"] and ours["outcome"] == theirs["outcome"] for ours, theirs in zip(local(), served, strict=True))
+            same = sum(
+                ours["path"] == theirs["path"] and ours["outcome"] == theirs["outcome"]
+                for ours, theirs in zip(local(), served, strict=True)
+            )
             result = summarise(served) | {"same_as_in_process": same}
         (work / "result.json").write_text(json.dumps(result))

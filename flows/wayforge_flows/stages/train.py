@@ -26,15 +26,19 @@ class _Training(Stage):
         from wayforge.models.checkpoint import resolve_device
         from wayforge.training.session import Session
 
-        return Session(work, self.config.seed, resolve_device(self.config.device), lambda done: report_progress(work, (before + done) / total))
+        return Session(
+            work,
+            self.config.seed,
+            resolve_device(self.config.device),
+            lambda done: report_progress(work, (before + done) / total),
+        )
 
-    def _keep(self, work: Path, policy: "SlowFastPolicy", curves: dict[str, list[dict]], result: dict) -> None:
+    def _keep(self, work: Path, policy: "SlowFastPolicy", curves: dict[str, list[dict]]) -> None:
         from wayforge.models.checkpoint import save_policy
 
         shutil.rmtree(work / "trained", ignore_errors=True)
         save_policy(policy, work / "trained/policy")
         (work / "trained/curves.json").write_text(json.dumps(curves))
-        (work / "result.json").write_text(json.dumps(result | {"finite": all(map(_finite, curves.values()))}))
 
     def finalise(self, work: Path, output: Path) -> dict:
         shutil.copytree(work / "trained", output, dirs_exist_ok=True)
@@ -47,14 +51,26 @@ def _finite(curve: list[dict]) -> bool:
 
 class Train(_Training):
     name, folder = "train", "sft"
-    sources = ("wayforge.contracts", "wayforge.models", "wayforge.data", "wayforge.training.sft", "wayforge.training.session")
+    sources = (
+        "wayforge.contracts",
+        "wayforge.models",
+        "wayforge.data",
+        "wayforge.training.sft",
+        "wayforge.training.session",
+    )
 
     def settings(self) -> Any:
         return self.config.seed, self.config.model, self.config.sft
 
     def inputs(self) -> list[Path]:
-        init, backbones = self.config.sft.init, [Path(self.config.model.slow.backbone), Path(self.config.model.fast.backbone)]
-        return [*training_sets(self), *([checkpoint_folder(init, self.workspace)] if init else filter(Path.is_dir, backbones))]
+        init, backbones = (
+            self.config.sft.init,
+            [Path(self.config.model.slow.backbone), Path(self.config.model.fast.backbone)],
+        )
+        return [
+            *training_sets(self),
+            *([checkpoint_folder(init, self.workspace)] if init else filter(Path.is_dir, backbones)),
+        ]
 
     def run_shard(self, index: int, work: Path) -> None:
         import torch
@@ -78,13 +94,16 @@ class Train(_Training):
             share_front_end(policy)
         curves["slow"] = train_slow(policy, datasets, sft, self._session(work, sft.fast.steps, total))
         self._refuse_divergence(curves)
-        self._keep(work, policy, curves, {})
+        self._keep(work, policy, curves)
+        (work / "result.json").write_text(json.dumps({"finite": True}))
 
     @staticmethod
     def _refuse_divergence(curves: dict[str, list[dict]]) -> None:
         for system, curve in curves.items():
             if not _finite(curve):
-                raise InputError(f"the {system} system's loss is not finite, so no checkpoint was made. Lower sft.{system}.learning_rate.")
+                raise InputError(
+                    f"the {system} loss is not finite, so nothing was saved. Lower sft.{system}.learning_rate."
+                )
 
 
 class Posttrain(_Training):
@@ -113,5 +132,7 @@ class Posttrain(_Training):
         safety = {"sft": held_out.safety(grpo.held_out_prompts)}
         files = np.random.default_rng(self.config.seed).permutation(data.files_of("train"))[: grpo.files].tolist()
         curve = train_grpo(PromptPool(dataset, files, policy, noise), grpo, self._session(work, 0, grpo.steps))
+        self._keep(work, policy, {"grpo": curve})
+        held_out.policy = load_policy(work / "trained/policy", self.config.device)
         safety["grpo"] = held_out.safety(grpo.held_out_prompts)
-        self._keep(work, policy, {"grpo": curve}, {"safety": safety})
+        (work / "result.json").write_text(json.dumps({"safety": safety, "finite": _finite(curve)}))

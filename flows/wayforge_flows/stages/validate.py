@@ -11,7 +11,9 @@ from wayforge_flows.stages.generate import SIMULATION, Generate, imported_folder
 
 def training_sets(stage: Stage) -> dict[Path, float]:
     """Each dataset that trains, with its weight."""
-    return {stage.output_of(Generate): 1.0} | {Path(folder): weight for folder, weight in stage.config.sft.datasets.items()}
+    return {stage.output_of(Generate): 1.0} | {
+        Path(folder): weight for folder, weight in stage.config.sft.datasets.items()
+    }
 
 
 class Validate(Stage):
@@ -27,7 +29,9 @@ class Validate(Stage):
     def _files(self) -> list[tuple[Path, int]]:
         from wayforge.data.schema import Description
 
-        return [(folder, number) for folder in training_sets(self) for number in range(len(Description.read(folder).files))]
+        return [
+            (folder, number) for folder in training_sets(self) for number in range(len(Description.read(folder).files))
+        ]
 
     def plan(self) -> int:
         return len(self._files())
@@ -45,7 +49,10 @@ class Validate(Stage):
         from wayforge.data.validation import validate_tables
         from wayforge.world.sources import open_scene
 
-        parts = {name: [pd.read_parquet(path) for path in sorted(work.glob(f"{name}-*"))] for name in ("files", "frames", "scenes")}
+        parts = {
+            name: [pd.read_parquet(path) for path in sorted(work.glob(f"{name}-*"))]
+            for name in ("files", "frames", "scenes")
+        }
         held_out = [
             {"name": source, "split": split, "fingerprint": open_scene(source).fingerprint, "episodes": []}
             for split in ("validation", "test")
@@ -57,5 +64,13 @@ class Validate(Stage):
         shutil.rmtree(rejected, ignore_errors=True)
         if failures:
             (output / "docs").rename(rejected)
-            raise InputError("\n  ".join(["the data failed validation, so nothing was trained.", *failures, f"Details: {rejected / 'index.html'}"]))
+            raise InputError(
+                "\n  ".join(
+                    [
+                        "the data failed validation, so nothing was trained.",
+                        *failures,
+                        f"Details: {rejected / 'index.html'}",
+                    ]
+                )
+            )
         return {"frames": len(tables["frames"]), "scenes": int(tables["scenes"]["fingerprint"].nunique())}

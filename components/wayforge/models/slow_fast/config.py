@@ -15,7 +15,7 @@ class SlowConfig(Settings):
     """`tiny`, or the folder or Hugging Face name of an image-text-to-text model."""
     processor: dict[str, Any] = {}
     """Options for that model's processor, such as its image size."""
-    width: int = Field(96, gt=0, multiple_of=16)
+    width: int = Field(default=96, gt=0, multiple_of=16)
     layers: PositiveInt = 3
     """The size of `tiny`'s language model."""
     columns: PositiveInt = 48
@@ -28,7 +28,7 @@ class SlowConfig(Settings):
 class FastConfig(Settings):
     backbone: str = TINY
     processor: dict[str, Any] = {}
-    width: int = Field(64, gt=0, multiple_of=16)
+    width: int = Field(default=64, gt=0, multiple_of=16)
     layers: PositiveInt = 2
     """The size of the QFormer."""
 

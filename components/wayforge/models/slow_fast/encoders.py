@@ -24,7 +24,7 @@ class Hidden(NamedTuple):
 
 
 def _cues(given: FastInput) -> torch.Tensor:
-    """[B, 2, 6], for the carried pixel and for the goal: direction, log distance, near offset, and whether it is seen."""
+    """[B, 2, 6], for the carried pixel and the goal: direction, log distance, near offset, and whether it is seen."""
     points = np.nan_to_num(np.stack([given.point, given.goal], 1))
     distance = np.linalg.norm(points, axis=-1, keepdims=True)
     seen = np.stack([given.pixel[:, :1] >= 0, np.ones_like(distance[:, 0])], 1)
@@ -46,7 +46,9 @@ class LightEncoder(nn.Module):
         self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
         self.neighbours = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.Hardswish(), nn.Linear(2 * width, width))
         self.bearings: torch.Tensor
-        self.register_buffer("bearings", torch.from_numpy(rig.column_bearings(RANGE_COLUMNS).ravel()).float(), persistent=False)
+        self.register_buffer(
+            "bearings", torch.from_numpy(rig.column_bearings(RANGE_COLUMNS).ravel()).float(), persistent=False
+        )
 
     def prepare(self, given: FastInput) -> Encoded:
         return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
@@ -83,7 +85,14 @@ class VlmEncoder(nn.Module):
         assert given.reference is not None and given.history is not None
         goals, pixels = self.vocabulary.spell_points(given.goal), self.vocabulary.spell_pixels(given.pixel)
         prompts: list[Prompt] = [
-            [TASK + goals[n], *given.history[n], "Reference:", *given.reference[n], pixels[n] + "Now:", *given.images[n]]
+            [
+                TASK + goals[n],
+                *given.history[n],
+                "Reference:",
+                *given.reference[n],
+                pixels[n] + "Now:",
+                *given.images[n],
+            ]
             for n in range(len(goals))
         ]
         return self.backbone.encode(prompts) | {"cues": _cues(given)}

@@ -31,7 +31,9 @@ class FastSystem(nn.Module):
             self.encoder = VlmEncoder(backbone, vocabulary, width)
         self.queries = nn.Parameter(0.3 * torch.randn(HORIZON, width))
         self.qformer = nn.ModuleList(
-            nn.TransformerDecoderLayer(width, 4, 4 * width, 0.0, functional.hardswish, batch_first=True, norm_first=True)
+            nn.TransformerDecoderLayer(
+                width, 4, 4 * width, 0.0, functional.hardswish, batch_first=True, norm_first=True
+            )
             for _ in range(config.fast.layers)
         )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, 5))

@@ -20,7 +20,12 @@ _RECENT = 3  # the latest decisions are progress, not repeats
 
 class SlowFastPolicy:
     def __init__(
-        self, config: SlowFastConfig, rig: Rig, body: Body, slow: SlowSystem | None = None, fast: FastSystem | None = None
+        self,
+        config: SlowFastConfig,
+        rig: Rig,
+        body: Body,
+        slow: SlowSystem | None = None,
+        fast: FastSystem | None = None,
     ) -> None:
         self.config, self.rig, self.body = config, rig, body
         self.fast = fast or FastSystem(config, rig, body)
@@ -35,7 +40,9 @@ class SlowFastPolicy:
     def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision]:
         images, poses, goals = self._stack(observations)
         latest = _recall(observations, states, 1)
-        trail = np.array([[past.reference.odometry for past in _recall(observations, states, ago)] for ago in self.config.trail])
+        trail = np.array(
+            [[past.reference.odometry for past in _recall(observations, states, ago)] for ago in self.config.trail]
+        )
         trail = to_body(poses, trail.reshape(-1, len(poses), 3)).transpose(1, 0, 2)
         given = SlowInput(images, goals, self._carry(latest, poses), trail, self._history(observations, states))
         reluctance = np.array([self._repeats(pose, state) for pose, state in zip(poses, states, strict=True)])
@@ -45,7 +52,9 @@ class SlowFastPolicy:
     def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[ActionChunk]:
         images, poses, goals = self._stack(observations)
         latest = _recall(observations, states, 1)
-        given = FastInput(images, goals, np.array([past.pixel for past in latest]), self._carry(latest, poses), None, None)
+        given = FastInput(
+            images, goals, np.array([past.pixel for past in latest]), self._carry(latest, poses), None, None
+        )
         if self.fast.encoder.reads_reference:
             reference = np.stack([past.reference.images for past in latest])
             given = given._replace(reference=reference, history=self._history(observations, states))
@@ -63,7 +72,10 @@ class SlowFastPolicy:
                     f"this checkpoint needs uint8 images of shape {expected} from cameras {self.rig.names}, and got "
                     f"{seen.images.dtype} {seen.images.shape}. Send those, or train with your own `rig`."
                 )
-        poses, goals = np.array([seen.odometry for seen in observations]), np.array([seen.goal for seen in observations])
+        poses, goals = (
+            np.array([seen.odometry for seen in observations]),
+            np.array([seen.goal for seen in observations]),
+        )
         if not (np.isfinite(poses).all() and np.isfinite(goals).all()):
             raise InputError("the odometry or the goal is not finite")
         return np.stack([seen.images for seen in observations]), poses, to_body(poses, goals)
@@ -74,7 +86,10 @@ class SlowFastPolicy:
         return to_body(poses, to_world(np.array([past.reference.odometry for past in decisions]), points))
 
     def _history(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> np.ndarray:
-        views = [[past.reference.images[self.rig.front] for past in _recall(observations, states, ago)] for ago in self.config.history]
+        views = [
+            [past.reference.images[self.rig.front] for past in _recall(observations, states, ago)]
+            for ago in self.config.history
+        ]
         return np.array(views, np.uint8).reshape(-1, len(states), self.rig.height, self.rig.width, 3).swapaxes(0, 1)
 
     def _repeats(self, pose: np.ndarray, state: EpisodeState) -> np.ndarray:

@@ -24,7 +24,8 @@ class SlowSystem:
             backbone.add_tokens(self.vocabulary.tokens)
         self.backbone = backbone
         self._directions, self._rows = (
-            np.array(backbone.tokenizer.convert_tokens_to_ids(tokens)) for tokens in (self.vocabulary.directions, self.vocabulary.rows)
+            np.array(backbone.tokenizer.convert_tokens_to_ids(tokens))
+            for tokens in (self.vocabulary.directions, self.vocabulary.rows)
         )
 
     def prompts(self, given: SlowInput) -> list[Prompt]:
@@ -34,7 +35,12 @@ class SlowSystem:
         points = np.concatenate([given.goal[:, None], given.prior[:, None], trail], axis=1)
         words, each = self.vocabulary.spell_points(points.reshape(-1, 2)), points.shape[1]
         return [
-            [TASK + "".join(words[n * each : (n + 1) * each]), *given.images[n], *(given.history[n] if remembers[n] else ()), ANSWER]
+            [
+                TASK + "".join(words[n * each : (n + 1) * each]),
+                *given.images[n],
+                *(given.history[n] if remembers[n] else ()),
+                ANSWER,
+            ]
             for n in range(len(points))
         ]
 
@@ -45,7 +51,9 @@ class SlowSystem:
         direction = (answer.logits[:, self._directions].cpu().numpy() - reluctance).argmax(1)
         chosen = torch.as_tensor(self._directions[direction, None], device=answer.logits.device)
         row = answer.extend(chosen)[:, -1, self._rows[:-1]].argmax(1).cpu().numpy()
-        return self.vocabulary.pixels(direction, np.where(direction < self.vocabulary.seen_directions, row, len(self._rows) - 1))
+        return self.vocabulary.pixels(
+            direction, np.where(direction < self.vocabulary.seen_directions, row, len(self._rows) - 1)
+        )
 
     def parse(self, answers: list[list[int]]) -> np.ndarray:
         """Pixels [N, 3] from freely sampled token ids; NaN for an answer that breaks the schema."""

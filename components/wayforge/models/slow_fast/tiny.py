@@ -3,7 +3,14 @@
 import numpy as np
 import torch
 from tokenizers import Tokenizer, models
-from transformers import CLIPImageProcessor, LlavaConfig, LlavaForConditionalGeneration, LlavaProcessor, OPTConfig, TokenizersBackend
+from transformers import (
+    CLIPImageProcessor,
+    LlavaConfig,
+    LlavaForConditionalGeneration,
+    LlavaProcessor,
+    OPTConfig,
+    TokenizersBackend,
+)
 
 from wayforge.models.backbone import Backbone
 from wayforge.models.columns import TOKENS, ColumnConfig
@@ -69,7 +76,9 @@ def build_tiny(config: SlowConfig, vocabulary: Vocabulary, first_image_position:
 
 
 @torch.no_grad()
-def _start_smooth(model: LlavaForConditionalGeneration, words: dict[str, int], vocabulary: Vocabulary, first_image: int) -> None:
+def _start_smooth(
+    model: LlavaForConditionalGeneration, words: dict[str, int], vocabulary: Vocabulary, first_image: int
+) -> None:
     """Start neighbouring bins alike, and give each image position the code of the bearing that it shows."""
     width = model.config.text_config.hidden_size
 

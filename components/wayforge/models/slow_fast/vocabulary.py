@@ -35,7 +35,9 @@ class Vocabulary:
     def spell_pixels(self, pixels: np.ndarray) -> list[str]:
         view, u, v = np.nan_to_num(pixels).T
         column = view * self.column_count + (u * self.column_count).astype(int).clip(0, self.column_count - 1)
-        direction = np.where(view == UNSEEN, self.seen_directions + (u * BEARINGS).astype(int) % BEARINGS, column).astype(int)
+        direction = np.where(
+            view == UNSEEN, self.seen_directions + (u * BEARINGS).astype(int) % BEARINGS, column
+        ).astype(int)
         row = np.where(view == UNSEEN, self.row_count, (v * self.row_count).astype(int).clip(0, self.row_count - 1))
         bins = zip(np.isnan(pixels[:, 0]).tolist(), direction.tolist(), row.tolist(), strict=True)
         return [NONE * 2 if absent else self.directions[across] + self.rows[down] for absent, across, down in bins]

@@ -18,8 +18,8 @@ class _MapFile(BaseModel, allow_inf_nan=False):
     resolution: PositiveFloat
     origin: tuple[float, float, float]
     negate: bool = False
-    occupied_thresh: float = Field(0.65, ge=0, le=1)
-    free_thresh: float = Field(0.196, ge=0, le=1)
+    occupied_thresh: float = Field(default=0.65, ge=0, le=1)
+    free_thresh: float = Field(default=0.196, ge=0, le=1)
     mode: Literal["trinary", "scale", "raw"] = "trinary"
 
 
@@ -54,8 +54,14 @@ def read_movingai(path: Path) -> Walkability:
     header, _, body = path.read_bytes().partition(b"map")
     words, rows = header.split(), body.split()
     size = dict(zip(words[::2], words[1::2], strict=False))
-    if not rows or size.get(b"height") != b"%d" % len(rows) or {b"%d" % len(row) for row in rows} != {size.get(b"width")}:
-        raise InputError("its rows do not match the height and width in its header. It may be cut short; copy it again.")
+    if (
+        not rows
+        or size.get(b"height") != b"%d" % len(rows)
+        or {b"%d" % len(row) for row in rows} != {size.get(b"width")}
+    ):
+        raise InputError(
+            "its rows do not match the height and width in its header. It may be cut short; copy it again."
+        )
     _check_size(len(rows) * len(rows[0]))
     return _grid(np.isin(np.frombuffer(b"".join(rows), np.uint8), list(b".GS")).reshape(len(rows), -1), 1.0, (0, 0, 0))
 

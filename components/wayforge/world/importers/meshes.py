@@ -37,15 +37,25 @@ class _Folder(trimesh.resolvers.FilePathResolver):
 
 def read_mesh(path: Path, units: Units | None, up: Up | None) -> Scene:
     folder = _Folder(path)
+    if path.suffix.lower() == ".obj":
+        _refuse_half_a_line(path)
     try:
         loaded = trimesh.load_scene(path, resolver=folder, process=False, split_objects=True)
     except Exception as error:  # trimesh passes on whatever its parsers raise
-        raise InputError(f"it cannot be parsed ({error!s:.200}). It may be cut short; export or copy it again.") from error
+        raise InputError(
+            f"it cannot be parsed ({error!s:.200}). It may be cut short; export or copy it again."
+        ) from error
     nodes = [(node, *loaded.graph[node]) for node in loaded.graph.nodes_geometry]
-    nodes = [(node, matrix, loaded.geometry[key]) for node, matrix, key in nodes if len(getattr(loaded.geometry[key], "faces", ()))]
+    nodes = [
+        (node, matrix, loaded.geometry[key])
+        for node, matrix, key in nodes
+        if len(getattr(loaded.geometry[key], "faces", ()))
+    ]
     count = sum(len(geometry.faces) for *_, geometry in nodes)
     if not 0 < count <= MAX_TRIANGLES:
-        raise InputError(f"it has {count:,} triangles, and a scene needs 1 to {MAX_TRIANGLES:,}. Export a mesh of that size.")
+        raise InputError(
+            f"it has {count:,} triangles, and a scene needs 1 to {MAX_TRIANGLES:,}. Export a mesh of that size."
+        )
 
     pictures: dict[int, tuple[int, Any]] = {}
     names: dict[str, int] = {}
@@ -56,19 +66,35 @@ def read_mesh(path: Path, units: Units | None, up: Up | None) -> Scene:
         sheet = -1 if picture is None else pictures.setdefault(id(picture), (len(pictures), picture))[0]
         instance = names.setdefault(re.split("[#/]", str(node))[0], len(names))
         corners = trimesh.transform_points(geometry.vertices, matrix)[faces]
-        parts.append((corners, uv, colour, np.full(len(faces), sheet, np.int32), np.full(len(faces), instance, np.int32)))
+        parts.append(
+            (corners, uv, colour, np.full(len(faces), sheet, np.int32), np.full(len(faces), instance, np.int32))
+        )
     triangles, uv, colours, sheets, instances = (np.concatenate(column) for column in zip(*parts, strict=True))
     if not np.isfinite(triangles).all():
         raise InputError("some of its vertices are not finite. Clean the mesh, and export it again.")
     triangles = place(triangles, units, up, conventional_up=None if path.suffix.lower() == ".obj" else "y")
     if folder.missing:
-        warnings.warn(f"{path}: {', '.join(sorted(set(folder.missing)))} not found in its folder; drawn without", stacklevel=2)
+        warnings.warn(
+            f"{path}: {', '.join(sorted(set(folder.missing)))} not found in its folder; drawn without", stacklevel=2
+        )
 
     order = np.argsort(instances, kind="stable")
     corners_of = (bounds(triangles[own]) for own in np.split(order, np.cumsum(np.bincount(instances))[:-1]))
-    objects = [Named(name, (low[0], low[1], high[0], high[1])) for name, (low, high) in zip(names, corners_of, strict=True)]
+    objects = [
+        Named(name, (low[0], low[1], high[0], high[1])) for name, (low, high) in zip(names, corners_of, strict=True)
+    ]
     textures = [_pixels(picture) for _, picture in pictures.values()]
     return Scene(path.stem, Mesh(triangles, np.nan_to_num(uv), colours, sheets, instances, textures), objects)
+
+
+def _refuse_half_a_line(path: Path) -> None:
+    """OBJ has no length field, and trimesh would read what there is of a truncated one."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        kind, *fields = file.read().rpartition(b"\n")[2].split() or [b""]
+    uneven = len({field.count(b"/") for field in fields}) > 1
+    if len(fields) < {b"f": 3, b"v": 3, b"vn": 3, b"vt": 2}.get(kind, 0) or (kind == b"f" and uneven):
+        raise InputError("its last line is cut short. Export or copy it again.")
 
 
 def _appearance(visual: Any, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:

@@ -19,7 +19,9 @@ def place(triangles: np.ndarray, units: Units | None, up: Up | None, conventiona
     size = (high - low) * _METRES[units or "m"]
     up = up or _up_axis(size, conventional_up)
     if units is None and (size["xyz".index(up)] > _TALLEST or size.max() < _SMALLEST):
-        raise InputError(f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in.")
+        raise InputError(
+            f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in."
+        )
     placed = (triangles[..., [0, 2, 1]] * [1, -1, 1] if up == "y" else triangles) * _METRES[units or "m"]
     return np.ascontiguousarray(placed - [0, 0, _floor_height(placed)])
 
@@ -47,7 +49,10 @@ def _floor_height(triangles: np.ndarray) -> float:
         raise no_floor
     order = np.argsort(heights[level])
     levels, running = heights[level][order], np.append(0, np.cumsum(areas[level][order]))
-    first, last = np.searchsorted(levels, levels - STEP_HEIGHT / 2), np.searchsorted(levels, levels + STEP_HEIGHT / 2, "right")
+    first, last = (
+        np.searchsorted(levels, levels - STEP_HEIGHT / 2),
+        np.searchsorted(levels, levels + STEP_HEIGHT / 2, "right"),
+    )
     breadth = running[last] - running[first]
     lowest = np.argmax(breadth >= 0.25 * breadth.max())
     slab = np.flatnonzero((levels <= levels[lowest] + _SLAB) & (levels >= levels[lowest]))

@@ -41,5 +41,7 @@ def _read(path: Path, body: Body, units: Units | None, up: Up | None) -> Scene:
     scene = read_mesh(path, units, up)
     grid = scene.walkability(body.height)
     if grid.largest_space(body.radius) < _LEAST_SPACE:
-        raise InputError(f"it has no floor with room for a robot of radius {body.radius:g} m. Add one, or check --units and --up.")
+        raise InputError(
+            f"it has no floor with room for a robot of radius {body.radius:g} m. Add one, or check --units and --up."
+        )
     return scene

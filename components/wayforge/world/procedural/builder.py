@@ -73,7 +73,9 @@ class Builder:
         narrowing = 1 + (taper - 1) * unit[..., 2]
         across, along = unit[..., 0] * width * narrowing, unit[..., 1] * depth * narrowing
         cos, sin = np.cos(yaw), np.sin(yaw)
-        triangles = np.stack([x + cos * across - sin * along, y + sin * across + cos * along, z + unit[..., 2] * height], -1)
+        triangles = np.stack(
+            [x + cos * across - sin * along, y + sin * across + cos * along, z + unit[..., 2] * height], -1
+        )
         return Mesh(
             triangles,
             planar_uv(triangles, rows[:, 13]),

@@ -48,7 +48,9 @@ def _floorplan(rng: np.random.Generator) -> Scene:
     blocked = np.pad(plan.cells == OCCUPIED, 2, constant_values=True)
     if rng.random() < 0.6:
         blocked = ndimage.rotate(blocked.view(np.uint8), rng.normal(0, 12), order=0, cval=1) > 0
-    blocked |= ndimage.binary_dilation(rng.random(blocked.shape) < rng.choice([0, 1e-4]), iterations=int(rng.integers(1, 4)))
+    blocked |= ndimage.binary_dilation(
+        rng.random(blocked.shape) < rng.choice([0, 1e-4]), iterations=int(rng.integers(1, 4))
+    )
     cells = np.where(blocked, OCCUPIED, 0).astype(np.uint8)
     grid = Walkability(cells, plan.resolution * rng.uniform(1, 1.7), np.zeros(3))
     return extrude("floorplan", grid, Palette(rng, oddness=0.0) if rng.random() < 0.5 else None)

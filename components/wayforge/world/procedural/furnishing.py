@@ -32,7 +32,11 @@ def room_name(kind: str, area: float, share: float) -> str:
     if kind == "warehouse":
         return "store"
     if kind == "office":
-        uses = ["open office", "open office", "lounge"] if area > 34 else ["private office", "private office", "meeting room"]
+        uses = (
+            ["open office", "open office", "lounge"]
+            if area > 34
+            else ["private office", "private office", "meeting room"]
+        )
     elif area > 22:
         uses = ["living room", "living room", "kitchen", "dining room", "bedroom"]
     else:
@@ -134,7 +138,9 @@ class Furnisher:
         return [self.rng.uniform(*limits) for limits in (piece.width, piece.depth, piece.height)]
 
     def _claim(self, rect: Rect, gap: float) -> bool:
-        if any(_overlap(rect, other, gap) for other in self.placed) or any(_overlap(rect, way, 0) for way in self.doorways):
+        if any(_overlap(rect, other, gap) for other in self.placed) or any(
+            _overlap(rect, way, 0) for way in self.doorways
+        ):
             return False
         self.placed.append(rect)
         return True

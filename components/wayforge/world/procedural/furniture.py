@@ -29,7 +29,9 @@ class Job(NamedTuple):
 
     def sides(self, thickness: float, low: float, high: float) -> None:
         for side in (-1, 1):
-            self.parts.box(side * (self.width - thickness) / 2, 0, thickness, self.depth + 0.01, low, high, self.material)
+            self.parts.box(
+                side * (self.width - thickness) / 2, 0, thickness, self.depth + 0.01, low, high, self.material
+            )
 
     def legs(self, thickness: float, high: float, material: Material) -> None:
         x, y = (self.width - thickness) / 2 - 0.01, (self.depth - thickness) / 2 - 0.01
@@ -92,7 +94,9 @@ def _sofa(job: Job) -> None:
     seats = max(round(job.width / 0.75), 1)
     pitch = (job.width - 0.32) / seats
     for seat in range(seats):
-        job.parts.box((seat + 0.5 - seats / 2) * pitch, 0.1, pitch - 0.02, job.depth - 0.22, 0.33, 0.46, job.material, taper=0.94)
+        job.parts.box(
+            (seat + 0.5 - seats / 2) * pitch, 0.1, pitch - 0.02, job.depth - 0.22, 0.33, 0.46, job.material, taper=0.94
+        )
 
 
 def _bed(job: Job) -> None:
@@ -103,7 +107,16 @@ def _bed(job: Job) -> None:
     job.block(0.32, job.height, linen, 0.08)
     job.parts.box(0, 0.25, job.width - 0.02, job.depth - 0.52, 0.28, job.height + 0.03, job.material)
     for side in (-1, 1):
-        job.parts.box(side * job.width / 4, 0.33 - job.depth / 2, job.width * 0.4, 0.35, job.height, job.height + 0.12, linen, taper=0.8)
+        job.parts.box(
+            side * job.width / 4,
+            0.33 - job.depth / 2,
+            job.width * 0.4,
+            0.35,
+            job.height,
+            job.height + 0.12,
+            linen,
+            taper=0.8,
+        )
 
 
 def _cabinet(job: Job) -> None:
@@ -187,7 +200,15 @@ def _goods(job: Job, low: float, room: float) -> None:
     for slot in range(count):
         if job.chance(0.8):
             x, size = (slot + 0.5 - count / 2) * job.width / count, job.width / count * job.between(0.7, 0.95)
-            job.parts.box(x, 0, size, job.depth * job.between(0.7, 0.95), low, low + room * job.between(0.4, 0.9), job.palette("card"))
+            job.parts.box(
+                x,
+                0,
+                size,
+                job.depth * job.between(0.7, 0.95),
+                low,
+                low + room * job.between(0.4, 0.9),
+                job.palette("card"),
+            )
 
 
 def _rack(job: Job) -> None:

@@ -23,8 +23,16 @@ COLOURS = {
 _ANY = " ".join(COLOURS)
 # For each use: its texture families, its colours, and how far these may be washed towards white.
 _USES = {
-    "wall": ("plaster plaster plaster plaster stripes bricks concrete tiles wood", f"white white cream grey {_ANY}", 0.8),
-    "floor": ("planks planks planks tiles tiles fabric concrete checker", "tan tan brown brown grey grey cream white black blue", 0.3),
+    "wall": (
+        "plaster plaster plaster plaster stripes bricks concrete tiles wood",
+        f"white white cream grey {_ANY}",
+        0.8,
+    ),
+    "floor": (
+        "planks planks planks tiles tiles fabric concrete checker",
+        "tan tan brown brown grey grey cream white black blue",
+        0.3,
+    ),
     "wood": ("wood wood plaster", "brown brown tan tan white black grey", 0.1),
     "cloth": ("fabric fabric fabric stripes", _ANY, 0.2),
     "paint": ("plaster", _ANY, 0.1),

@@ -29,7 +29,9 @@ def build_shell(parts: Builder, palette: Palette, spaces: list[Space], doors: li
         parts.slab(rect, ceiling, ceiling + 0.1, overhead)
         for side in range(4):
             axis, at, inward = side % 2, rect[side], 1 if side < 2 else -1
-            gaps = sorted((d.low, d.high) for d in doors if index in d.spaces and d.axis == axis and abs(d.at - at) < 1e-6)
+            gaps = sorted(
+                (d.low, d.high) for d in doors if index in d.spaces and d.axis == axis and abs(d.at - at) < 1e-6
+            )
             edges = [rect[1 - axis], *(edge for gap in gaps for edge in gap), rect[3 - axis]]
             for low, high in gaps:
                 parts.slab(_strip(axis, at, inward * WALL, low, high), DOOR_HEIGHT, ceiling, wall)
@@ -45,7 +47,14 @@ def build_shell(parts: Builder, palette: Palette, spaces: list[Space], doors: li
 
 
 def _hang(
-    parts: Builder, palette: Palette, axis: int, at: float, inward: int, wall: tuple[float, float], outer: bool, trim: Material
+    parts: Builder,
+    palette: Palette,
+    axis: int,
+    at: float,
+    inward: int,
+    wall: tuple[float, float],
+    outer: bool,
+    trim: Material,
 ) -> None:
     """A window on an outer wall, or a picture on an inner one."""
     rng = palette.rng
@@ -56,14 +65,21 @@ def _hang(
     panes = 2 if outer else 1
     for pane in range(panes):
         span = low + pane * width / panes + 0.04, low + (pane + 1) * width / panes - 0.04
-        parts.slab(_strip(axis, at, inward * 0.025, *span), sill + 0.05, top - 0.05, _DAYLIGHT if outer else palette("art"))
+        parts.slab(
+            _strip(axis, at, inward * 0.025, *span), sill + 0.05, top - 0.05, _DAYLIGHT if outer else palette("art")
+        )
 
 
 def _frame(parts: Builder, door: Door, trim: Material) -> None:
     near, thickness = door.at - WALL - 0.02, 2 * WALL + 0.04
     for edge in (door.low - 0.06, door.high - 0.005):
         parts.slab(_strip(door.axis, near, thickness, edge, edge + 0.065), 0, DOOR_HEIGHT, trim)
-    parts.slab(_strip(door.axis, near, thickness, door.low - 0.06, door.high + 0.06), DOOR_HEIGHT - 0.005, DOOR_HEIGHT + 0.07, trim)
+    parts.slab(
+        _strip(door.axis, near, thickness, door.low - 0.06, door.high + 0.06),
+        DOOR_HEIGHT - 0.005,
+        DOOR_HEIGHT + 0.07,
+        trim,
+    )
 
 
 def hang_door(parts: Builder, palette: Palette, door: Door, spaces: list[Space]) -> None:
@@ -75,7 +91,9 @@ def hang_door(parts: Builder, palette: Palette, door: Door, spaces: list[Space])
     swing = math.asin(min(max(min(before, after) - 0.15, 0) / door.width, 0.985))
     through, along = inward * math.cos(swing), away * math.sin(swing)
     centre = door.at + inward * (WALL + 0.03) + through * door.width / 2, hinge + along * door.width / 2
-    pose = (*centre, math.atan2(along, through)) if door.axis == 0 else (centre[1], centre[0], math.atan2(through, along))
+    pose = (
+        (*centre, math.atan2(along, through)) if door.axis == 0 else (centre[1], centre[0], math.atan2(through, along))
+    )
     wood = palette("wood")
     parts.begin("door", pose, door.width, 0.04, wood.colour_name)
     parts.box(0, 0, door.width, 0.04, 0.01, DOOR_HEIGHT - 0.02, wood)

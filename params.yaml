@@ -1,0 +1,3 @@
+# What `dvc repro` runs. Add any key that `wayforge config` prints.
+preset: laptop
+seed: 0

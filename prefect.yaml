@@ -1,0 +1,18 @@
+# `prefect deploy --all` registers these with your Prefect server. Workers need Wayforge installed.
+name: wayforge
+pull: []
+deployments:
+  - name: navigator
+    description: From scenes to a registered, served policy.
+    entrypoint: wayforge_flows.flows:navigator
+    parameters: {preset: laptop, workspace: runs/laptop, overrides: []}
+    concurrency_limit: 1
+    work_pool: &pool
+      name: wayforge
+      job_variables: {working_dir: "{{ $PWD }}"} # a worker's own temporary folder would take the run with it
+  - name: dataset
+    description: From scenes to a validated dataset.
+    entrypoint: wayforge_flows.flows:dataset
+    parameters: {preset: laptop, workspace: runs/laptop, overrides: []}
+    concurrency_limit: 1
+    work_pool: *pool
