@@ -76,6 +76,13 @@ class RunConfig(Settings):
     evaluate: EvaluateConfig = EvaluateConfig()
     registry: RegistryConfig = RegistryConfig()
 
+    @model_validator(mode="after")
+    def _cameras_are_on_the_robot(self) -> "RunConfig":
+        for camera in self.rig.cameras:
+            if camera.elevation > self.body.height:
+                raise ValueError(f"camera {camera.name} is above the robot. Lower its elevation, or raise body.height")
+        return self
+
 
 def preset_names() -> list[str]:
     return sorted(entry.name.removesuffix(".yaml") for entry in _PRESETS.iterdir() if entry.name.endswith(".yaml"))

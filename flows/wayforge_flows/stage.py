@@ -43,7 +43,7 @@ class Stage(ABC):
         """The part of the config that decides the output."""
 
     def inputs(self) -> list[Path]:
-        """The folders whose content decides the output."""
+        """The files and folders whose content decides the output."""
         return []
 
     def plan(self) -> int:
@@ -146,9 +146,11 @@ def fingerprint(value: Any) -> str:
 
 
 def content(folder: Path) -> str:
-    """A hash of the names and bytes of a folder's files, less its manifest and caches."""
+    """A hash of a file, or of the names and bytes of a folder's files, less its manifest and caches."""
+    if folder.is_file():
+        return digest(folder)
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Check the path in the config.")
+        raise InputError(f"{folder} does not exist. Check the path; scene folders come from `wayforge scene import`.")
     files = [
         path
         for path in sorted(folder.rglob("*"))
@@ -167,4 +169,4 @@ def _digest(path: Path, _changed: int) -> str:
 def _content_of_module(module: str) -> str:
     spec = find_spec(module)
     assert spec and spec.origin
-    return content(Path(spec.origin).parent) if spec.submodule_search_locations else digest(Path(spec.origin))
+    return content(Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin))

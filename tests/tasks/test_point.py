@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from shapely import LineString, box
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
@@ -26,6 +27,7 @@ def test_episodes_are_not_trivial():
         for episode in episodes
     )
     assert sum(episode.geodesic >= 12 for episode in episodes) >= 10
+    assert sum(episode.geodesic >= 1.5 * math.dist(episode.start[:2], episode.goal) for episode in episodes) >= 10
     assert np.ptp([episode.start[2] for episode in episodes]) > 5
     assert draw_episodes(SOURCES, 30, 0, Body(), range(7, 11)) == episodes[7:11]
 
@@ -33,6 +35,14 @@ def test_episodes_are_not_trivial():
 def test_splits_share_no_scene_even_across_seeds():
     names = [name for split in SPLITS for seed in range(4) for name in SceneSet(generated=50).sources(split, seed)]
     assert len(set(names)) == len(names)
+
+
+def test_a_hall_with_one_post_gives_episodes_that_the_post_is_in_the_way_of(tmp_path):
+    cells = np.zeros((14, 14), np.uint8)
+    cells[7, 7] = 2
+    save_scene(extrude("hall", Walkability(cells, 0.4, np.zeros(3))), tmp_path)
+    for episode in sample_episodes(Site(str(tmp_path), Body()), range(6), 0):
+        assert box(2.8, 2.8, 3.2, 3.2).distance(LineString([episode.start[:2], episode.goal])) < 0.2
 
 
 def test_an_empty_hall_is_refused_for_having_no_real_route(tmp_path):

@@ -1,5 +1,6 @@
 """Runs a policy through episodes in lockstep, and judges each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Literal
@@ -13,7 +14,7 @@ from wayforge.render.renderer import Device
 from wayforge.rollout.loop import Run, drive, expert_pilot
 from wayforge.rollout.policy_pilot import PolicyPilot
 from wayforge.rollout.terms import Terms
-from wayforge.tasks.point import SUCCESS_RADIUS, Episode, succeeded
+from wayforge.tasks.point import DETOUR, SUCCESS_RADIUS, Episode, succeeded
 from wayforge.tasks.site import Site
 
 
@@ -47,6 +48,7 @@ def _judge(run: Run, pixels: list[tuple[int, np.ndarray]]) -> dict:
         "ne": float(distances[-1]),
         "osr": bool(distances.min() <= SUCCESS_RADIUS),
         "cr": contact,
+        "slight_detour": episode.geodesic < DETOUR * math.dist(episode.start[:2], episode.goal),
         "steps": len(poses) - 1,
         "error": run.error,
         "path": poses.round(3).tolist(),

@@ -27,5 +27,6 @@ def summarise(records: list[dict]) -> dict:
         "episodes": count,
         **means,
         "intervals": intervals,
+        "slight_detours": sum(record["slight_detour"] for record in records),
         "outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))},
     }

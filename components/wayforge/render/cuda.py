@@ -9,7 +9,7 @@ from wayforge.contracts.errors import InputError
 from wayforge.render.bvh import MAX_DEPTH, Bvh
 from wayforge.render.raycast import nearest_hit
 from wayforge.render.renderer import Frames, Renderer, Views
-from wayforge.render.shading import blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
+from wayforge.render.shading import bilinear, blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
 from wayforge.render.surfaces import Surfaces
 from wayforge.world.scene import Scene
 
@@ -30,8 +30,8 @@ def cast_views(tree: tuple, packed: tuple, views: Any, one_sided: bool, rgb: Any
     light = surfaces.light[0], surfaces.light[1], surfaces.light[2], surfaces.light[3]
     texel, lamp, lift = locate(light, face_in_view(surfaces, triangle, view), eye, ray, distance)
     colour = blend(
-        fetch(surfaces.texels, texel[0], texel[1], surfaces.sheets[triangle, 1] + 1),
-        fetch(surfaces.texels, lamp[0], lamp[1], np.int32(light[1])),
+        bilinear(fetch(surfaces.texels, texel[0], surfaces.sheets[triangle, 1] + 1), texel[1]),
+        bilinear(fetch(surfaces.texels, lamp[0], np.int32(light[1])), lamp[1]),
         lift,
         tint_in_view(surfaces, triangle, view),
     )

@@ -1,10 +1,15 @@
-"""The CPU path: walk the BVH front to back into a visibility buffer."""
+"""The CPU path: walk the BVH front to back into a visibility buffer.
+
+A pixel of that buffer is one int64: inverse depth in fixed point, above the triangle's index plus one. The depth test
+and both writes are then a single maximum. Rows are padded by `BLOCK`, so spans are drawn in whole vectors.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy import float32, int32, uint32
+from numpy import float32, int64, uint32, uint64
 
 from wayforge.render.bvh import Bvh
 from wayforge.render.shading import NEAR
@@ -13,6 +18,7 @@ from wayforge.render.shading import NEAR
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
 inlined = njit(fastmath=True, error_model="numpy", _nrt=False, forceinline=True)
 Point = tuple[float, float, float]
+INDEX_BITS, NEARNESS_UNIT, BLOCK = 24, 2.0**32, 8
 
 
 @inlined
@@ -38,9 +44,14 @@ def _pixels(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @inlined
-def _hidden(box: np.ndarray, view: np.ndarray, nearness: np.ndarray) -> bool:
+def _fixed(nearness: Any) -> Any:
+    return int64(min(max(nearness, -1 / NEAR), 1 / NEAR) * NEARNESS_UNIT) << INDEX_BITS
+
+
+@inlined
+def _hidden(box: np.ndarray, view: np.ndarray, buffer: np.ndarray) -> bool:
     """Whether a box is outside the frustum, between pixels, or behind what is already drawn."""
-    height, width = nearness.shape
+    height, width = buffer.shape[0], buffer.shape[1] - BLOCK
     x, y, z = _to_camera(view, box[0], box[1], box[2])
     deep = _reach(box, view[9], view[10], view[11])
     if z + deep < NEAR:
@@ -62,11 +73,12 @@ def _hidden(box: np.ndarray, view: np.ndarray, nearness: np.ndarray) -> bool:
     top, bottom = min((y - tall) * near, (y - tall) * far), max((y + tall) * near, (y + tall) * far)
     first, last = _pixels(left * focal + view[13], right * focal + view[13], width)
     first_row, last_row = _pixels(top * focal + view[14], bottom * focal + view[14], height)
+    nearest = _fixed(near)
     for row in range(first_row, last_row):
-        line, open_pixels = nearness[uint32(row)], False
+        line, farthest = buffer[uint32(row)], nearest
         for column in range(first, last):
-            open_pixels |= line[np.uint64(column)] < near
-        if open_pixels:
+            farthest = min(farthest, line[uint64(column)])
+        if farthest < nearest:
             return False
     return True
 
@@ -87,8 +99,8 @@ def _bound(edge: Point, sign: float, view: np.ndarray) -> tuple[bool, float, flo
 
 
 @inlined
-def _draw(bvh: Bvh, index: int, view: np.ndarray, one_sided: bool, nearness: np.ndarray, visible: np.ndarray) -> None:
-    height, width = nearness.shape
+def _draw(bvh: Bvh, index: int, view: np.ndarray, one_sided: bool, buffer: np.ndarray) -> None:
+    height, width = buffer.shape[0], buffer.shape[1] - BLOCK
     corners, focal = bvh.triangles[uint32(index)], view[12]
     a = _to_camera(view, corners[0], corners[1], corners[2])
     b = _to_camera(view, corners[3], corners[4], corners[5])
@@ -107,22 +119,25 @@ def _draw(bvh: Bvh, index: int, view: np.ndarray, one_sided: bool, nearness: np.
     volume = ab[0] * c[0] + ab[1] * c[1] + ab[2] * c[2]
     if abs(volume) < 1e-14 or (one_sided and volume > 0):
         return
-    per_column, per_row = (ab[0] + bc[0] + ca[0]) / (volume * focal), (ab[1] + bc[1] + ca[1]) / (volume * focal)
-    at_corner = (ab[2] + bc[2] + ca[2]) / volume + per_column * (0.5 - view[13]) + per_row * (0.5 - view[14])
-    bounds = _bound(ab, volume, view), _bound(bc, volume, view), _bound(ca, volume, view)
+    plane = (ab[0] + bc[0] + ca[0]) / volume, (ab[1] + bc[1] + ca[1]) / volume, (ab[2] + bc[2] + ca[2]) / volume
+    per_column, per_row = plane[0] / focal, plane[1] / focal
+    at_corner = plane[2] + per_column * (0.5 - view[13]) + per_row * (0.5 - view[14])
+    near_plane = _bound((plane[0], plane[1], plane[2] - 1 / NEAR), -1.0, view)
+    bounds, step = (
+        (_bound(ab, volume, view), _bound(bc, volume, view), _bound(ca, volume, view), near_plane),
+        _fixed(per_column),
+    )
     for row in range(first_row, last_row):
         low, high = float(first), float(last)
         for opens, slope, offset in bounds:
             crossing = slope * (row + 0.5) + offset
-            low, high = (max(low, crossing), high) if opens else (low, min(high, crossing))
+            low, high = max(low, crossing if opens else 0.0), min(high, high if opens else crossing)
         start, stop = _pixels(low, high, width)
-        line, owners = nearness[uint32(row)], visible[uint32(row)]
-        base, step = float32(at_corner + per_row * row), float32(per_column)
-        for column in range(start, stop):
-            at, here = np.uint64(column), base + step * float32(int32(column))
-            nearer = (here > line[at]) & (here < float32(1 / NEAR))
-            line[at] = here if nearer else line[at]
-            owners[at] = int32(index) if nearer else owners[at]
+        line, pixel = buffer[uint32(row)], _fixed(at_corner + per_row * row + per_column * start) + index + 1
+        for offset in range((stop - start + BLOCK - 1) & -BLOCK):
+            at = uint64(start + offset)
+            line[at] = max(line[at], pixel if offset < stop - start else 0)
+            pixel += step
 
 
 @inlined
@@ -134,22 +149,20 @@ def _distance(box: np.ndarray, view: np.ndarray) -> float32:
 
 
 @kernel
-def rasterise(
-    bvh: Bvh, view: np.ndarray, one_sided: bool, stack: np.ndarray, nearness: np.ndarray, visible: np.ndarray
-) -> None:
-    """Fill `nearness` [H, W] with inverse depth, and `visible` with each pixel's triangle or -1."""
-    for row in range(nearness.shape[0]):
-        for column in range(nearness.shape[1]):
-            nearness[row, column], visible[row, column] = 1e-9, -1
+def rasterise(bvh: Bvh, view: np.ndarray, one_sided: bool, stack: np.ndarray, buffer: np.ndarray) -> None:
+    """Fill `buffer` [H, W + BLOCK]."""
+    for row in range(buffer.shape[0]):
+        for column in range(buffer.shape[1]):
+            buffer[row, column] = 0
     stack[0], pending = 0, 1
     while pending:
         pending -= 1
         node = uint32(stack[uint32(pending)])
-        if _hidden(bvh.boxes[node], view, nearness):
+        if _hidden(bvh.boxes[node], view, buffer):
             continue
         first, count = bvh.links[node, 0], bvh.links[node, 1]
         for index in range(first, first + count):
-            _draw(bvh, index, view, one_sided, nearness, visible)
+            _draw(bvh, index, view, one_sided, buffer)
         if count == 0:
             swap = _distance(bvh.boxes[uint32(first)], view) > _distance(bvh.boxes[uint32(first + 1)], view)
             stack[uint32(pending)], stack[uint32(pending + 1)] = first + 1 - swap, first + swap

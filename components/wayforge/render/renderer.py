@@ -1,14 +1,15 @@
 """The renderer's contract, and its CPU implementation."""
 
-from collections.abc import Callable
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wayforge.contracts.cameras import Rig, optical_axes
 from wayforge.machine import cores
-from wayforge.render.resolve import draw_views, new_scratch
+from wayforge.render.resolve import Scratch, draw_views, new_scratch
 from wayforge.render.surfaces import pack
 from wayforge.world.scene import Scene
 
@@ -50,6 +51,12 @@ def rig_views(rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gai
     return Views(at, optical_axes(turned), np.tile(rig.intrinsics, (len(poses), 1)), exposure, rig.width, rig.height)
 
 
+@lru_cache(maxsize=32)
+def _scratch(thread: int, width: int, height: int) -> Scratch:
+    """Kept between calls, since fresh pages would cost a small frame as much as drawing it."""
+    return new_scratch(width, height)
+
+
 class Renderer:
     """Draws one scene with the CPU rasteriser, on `threads` cores (all by default)."""
 
@@ -59,21 +66,22 @@ class Renderer:
         self.threads = threads or cores()
 
     def render(self, views: Views) -> Frames:
-        shape = (len(views.positions), views.height, views.width)
-        depth, instance = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        return Frames(self._draw(views, lambda part: (depth[part], instance[part])), depth, instance)
+        return self._draw(views, len(views.positions))
 
     def rgb(self, views: Views) -> np.ndarray:
         """Colour alone, which needs a quarter of the memory."""
-        shape = (1, views.height, views.width)
-        return self._draw(views, lambda _: (np.empty(shape, np.float32), np.empty(shape, np.int32)))
+        return self._draw(views, 0).rgb
 
-    def _draw(self, views: Views, buffers: Callable[[slice], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        rows = self._rows(views)
+    def _draw(self, views: Views, with_depth: int) -> Frames:
+        rows, shape = self._rows(views), (with_depth, views.height, views.width)
         rgb = np.empty((len(rows), views.height, views.width * 3), np.uint8)
+        depth, instance = np.empty(shape, np.float32), np.empty(shape, np.int32)
 
         def draw(part: slice) -> None:
-            draw_views(self.bvh, self.surfaces, rows[part], self.one_sided, new_scratch(), rgb[part], *buffers(part))
+            scratch = _scratch(threading.get_ident(), views.width, views.height)
+            draw_views(
+                self.bvh, self.surfaces, rows[part], self.one_sided, scratch, rgb[part], depth[part], instance[part]
+            )
 
         threads = min(self.threads, rgb.size // (3 * _PIXELS_A_THREAD))
         if threads <= 1:
@@ -82,7 +90,7 @@ class Renderer:
             share = max(len(rows) // (4 * threads), 1)
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(draw, (slice(first, first + share) for first in range(0, len(rows), share))))
-        return rgb.reshape(len(rows), views.height, views.width, 3)
+        return Frames(rgb.reshape(len(rows), views.height, views.width, 3), depth, instance)
 
     def _rows(self, views: Views) -> np.ndarray:
         axes = views.axes.transpose(0, 2, 1).reshape(-1, 9)

@@ -1,6 +1,6 @@
 """The colour of a pixel. Numba compiles this one source for the CPU and for CUDA.
 
-Shading is `locate`, `fetch` and `blend`. They are apart so that the CPU can run the first and last on whole vectors.
+Shading is `locate`, `fetch`, `bilinear` and `blend`. They are apart so that the CPU can vectorise all but `fetch`.
 
 A view is a float32 row: position (0-2); right, down and forward axes (3-11); focal length, cx and cy (12-14);
 gain (15-17).
@@ -90,17 +90,19 @@ def locate(light: tuple, face: tuple, eye: Vector, ray: Vector, depth: Any) -> t
 
 
 @shared
-def fetch(texels: np.ndarray, at: Any, weights: Any, stride: Any) -> Any:
-    """A bilinear lookup of all three channels at once, scaled by SUBTEXELS squared."""
-    right, below, here, under = (
-        int64(weights & 63),
-        int64(weights >> 6),
-        uint64(uint32(at)),
-        uint64(uint32(at + stride)),
-    )
-    top = texels[here] * (64 - right) + texels[here + uint64(1)] * right
-    bottom = texels[under] * (64 - right) + texels[under + uint64(1)] * right
-    return top * (64 - below) + bottom * below
+def fetch(texels: np.ndarray, at: Any, stride: Any) -> tuple:
+    """The four texels of a tap."""
+    here, under = uint64(uint32(at)), uint64(uint32(at + stride))
+    return texels[here], texels[here + uint64(1)], texels[under], texels[under + uint64(1)]
+
+
+@shared
+def bilinear(corners: tuple, weights: Any) -> Any:
+    """All three channels at once, scaled by SUBTEXELS squared."""
+    right, below = int64(weights & 63), int64(weights >> 6)
+    top = (corners[0] << 6) + (corners[1] - corners[0]) * right
+    bottom = (corners[2] << 6) + (corners[3] - corners[2]) * right
+    return (top << 6) + (bottom - top) * below
 
 
 @shared

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -14,13 +15,13 @@ from wayforge.planning.field import MARGIN, SPACING, CostField
 from wayforge.tasks.site import Site
 from wayforge.world.walkability import room_at, segment_clear
 
-SHORTEST, LONG, LONGEST = 3.0, 12.0, 20.0  # m of geodesic; every third episode is LONG or more where the scene allows
-DETOUR = 1.1  # the least ratio of geodesic to straight line
+SHORTEST, LONG, LONGEST = 3.0, 12.0, 20.0  # m of geodesic
+DETOUR, WINDING = 1.1, 1.5  # ratios of geodesic to straight line
 SUCCESS_RADIUS = 0.5
 LOOK_AHEAD = 3.0  # m along the route to the affordance point
 _END_GAP = 0.15  # m between the robot's side and any obstacle, at the start and at the goal
 _SIGHT_MARGIN = 0.12  # m that the line of sight to the affordance point keeps from obstacles
-_GOALS_TRIED = 40
+_GOALS_TRIED = 25
 
 
 @dataclass(frozen=True)
@@ -32,38 +33,51 @@ class Episode:
     seed: int
 
 
+class _Demand(NamedTuple):
+    shortest: float
+    longest: float
+    detour: float
+
+
+_ANY, _OBSTRUCTED = _Demand(SHORTEST, LONGEST, DETOUR), _Demand(SHORTEST, LONGEST, 1.0)
+_IN_TURN = _Demand(LONG, LONGEST, DETOUR), _Demand(SHORTEST, LONGEST, WINDING), _Demand(SHORTEST, LONG, DETOUR)
+
+
 def sample_episodes(site: Site, numbers: range, seed: int) -> list[Episode]:
-    """The episodes with these numbers. Each depends on the scene's content, `seed` and its number alone."""
-    rows, columns = np.nonzero(
-        site.grid.main_space(site.body.radius) & (site.grid.room * site.grid.resolution > site.body.radius + _END_GAP)
-    )
-    spots = site.grid.to_world(np.column_stack([columns, rows]) + 0.5)
+    """The episodes with these numbers. Each depends on the scene's content, `seed` and its number alone.
+
+    They are long, winding and short in turn. Where a scene has no such route, any with a detour will do; and in a
+    scene too open for that, any whose straight line is blocked.
+    """
+    grid, radius = site.grid, site.body.radius
+    rows, columns = np.nonzero(grid.main_space(radius) & (grid.room * grid.resolution > radius + _END_GAP))
+    spots = grid.to_world(np.column_stack([columns, rows]) + 0.5)
     episodes = []
     for number in numbers:
         rng = np.random.default_rng([seed, number, len(spots)])
-        bands = (SHORTEST, LONG) if number % 3 else (LONG, LONGEST), (SHORTEST, LONGEST)
-        attempts = (_try_goal(site, spots, band, rng) for band in bands for _ in range(_GOALS_TRIED * bool(len(spots))))
+        demands = (_IN_TURN[number % 3], _ANY, _OBSTRUCTED) if len(spots) else ()
+        attempts = (_try_goal(site, spots, demand, rng) for demand in demands for _ in range(_GOALS_TRIED))
         episode = next(filter(None, attempts), None)
         if episode is None:
             raise InputError(
                 f"{site.source} has no route of {SHORTEST:g} to {LONGEST:g} m that bends round an obstacle, for a "
-                f"robot of radius {site.body.radius:g} m. Check its floor and scale with `wayforge scene show`."
+                f"robot of radius {radius:g} m. Check its floor and scale with `wayforge scene show`."
             )
         episodes.append(episode)
     return episodes
 
 
-def _try_goal(site: Site, spots: np.ndarray, band: tuple[float, float], rng: np.random.Generator) -> Episode | None:
+def _try_goal(site: Site, spots: np.ndarray, demand: _Demand, rng: np.random.Generator) -> Episode | None:
     goal, radius = spots[rng.integers(len(spots))], site.body.radius
-    starts, estimate = CostField(site.grid, goal, radius, 0, band[1]).nodes()
+    starts, estimate = CostField(site.grid, goal, radius, 0, demand.longest).nodes()
     straight = np.hypot(*(starts - goal).T)
-    likely = np.flatnonzero(
-        (estimate >= band[0]) & (estimate <= band[1] * 1.05) & (estimate >= (DETOUR + 0.02) * straight)
-    )
+    in_range = (estimate >= demand.shortest) & (estimate <= demand.longest * 1.05)
+    likely = np.flatnonzero(in_range & (estimate >= (demand.detour + 0.02) * straight))
     for index in rng.choice(likely, min(len(likely), 4), replace=False):
         if site.grid.clearance(starts[index : index + 1])[0] > radius + _END_GAP:
-            geodesic = route_length(plan_route(site.grid, starts[index], goal, radius))
-            if max(band[0], DETOUR * straight[index]) <= geodesic <= band[1]:
+            route = plan_route(site.grid, starts[index], goal, radius)
+            geodesic = route_length(route)
+            if len(route) > 2 and max(demand.shortest, demand.detour * straight[index]) <= geodesic <= demand.longest:
                 start = (float(starts[index, 0]), float(starts[index, 1]), rng.uniform(-np.pi, np.pi))
                 return Episode(site.source, start, tuple(goal.tolist()), geodesic, int(rng.integers(2**31)))
     return None

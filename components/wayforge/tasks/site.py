@@ -16,7 +16,7 @@ class Site:
     def __init__(self, source: str, body: Body, device: Device = "cpu", threads: int = 1) -> None:
         self.source, self.body, self._device, self._threads = source, body, device, threads
         self.scene = open_scene(source)
-        self.grid = self.scene.walkability(body.height)
+        self.grid = self.scene.walkability(body.height).refined()
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -38,7 +38,7 @@ class Ground:
 
     def __init__(self, source: str, body: Body) -> None:
         scene = open_scene(source)
-        self.grid, self._caster = scene.walkability(body.height), RayCaster(scene.mesh)
+        self.grid, self._caster = scene.walkability(body.height).refined(), RayCaster(scene.mesh)
         self.fingerprint = scene.fingerprint
 
     def pixel_clearance(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray, pixels: np.ndarray) -> np.ndarray:

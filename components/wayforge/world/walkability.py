@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
+from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import to_body, to_world
 
 WALKABLE, PROHIBITED, OCCUPIED = 0, 1, 2
@@ -36,6 +37,15 @@ class Walkability:
     def room(self) -> np.ndarray:
         """[rows, columns]: the distance from each cell's centre to the nearest blocked square, in cells."""
         return _distance_to_squares(self.cells != WALKABLE, max(CLEARANCE_CAP / self.resolution, 2.0))
+
+    def refined(self) -> "Walkability":
+        """The same obstacles in cells of at most 10 cm, which is the least detail that an expert can steer by."""
+        factor = math.ceil(self.resolution / 0.1 - 1e-6)
+        if factor <= 1:
+            return self
+        if self.cells.size * factor**2 > MAX_CELLS:
+            raise InputError("the map is over 800 x 800 m, too large to simulate in. Check its resolution, or crop it.")
+        return Walkability(self.cells.repeat(factor, 0).repeat(factor, 1), self.resolution / factor, self.origin)
 
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """Metres from the cell of each point [N, 2] to blocked ground; 0 on it."""

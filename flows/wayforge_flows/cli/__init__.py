@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from concurrent.futures import BrokenExecutor
 
 import typer
 
@@ -26,3 +27,5 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except BrokenExecutor:
+        sys.exit("error: a worker was killed, perhaps for lack of memory. Run the command again to resume.")

@@ -84,6 +84,8 @@ def evaluate(
             err=True,
         )
     score = summarise(results) | conditions(settings)
+    if slight := score["slight_detours"]:
+        typer.echo(f"warning: the scenes are so open that {slight} episodes have a detour of under 10%.", err=True)
     if as_json:
         brief = [{key: value for key, value in record.items() if key not in ("path", "pixels")} for record in results]
         print(json.dumps(score | {"per_episode": brief}))

@@ -16,7 +16,7 @@ app = typer.Typer(help="Import a scene, look at it, and plan in it.", no_args_is
 Source = Annotated[
     str, typer.Argument(metavar="DIR", help="An imported scene's folder, or a generated one such as home:7.")
 ]
-Radius = Annotated[float, typer.Option(min=0, max=5, help="The robot's radius, in metres.")]
+Radius = Annotated[float, typer.Option(min=0, max=1.5, help="The robot's radius, in metres.")]
 Height = Annotated[float, typer.Option(min=0.1, max=3, help="The robot's height, in metres.")]
 Point = Annotated[tuple[float, float], typer.Option(metavar="X Y")]
 
@@ -25,7 +25,7 @@ def _body(radius: float, height: float) -> "Body":
     from wayforge.contracts.robot import Body
 
     try:
-        return Body(radius, height)
+        return Body(max(radius, 0.05), height)
     except ValueError as error:
         raise InputError(f"--radius {radius:g} and --height {height:g}: {error}.") from error
 

@@ -14,8 +14,8 @@ SIMULATION = tuple(
 )
 
 
-def imported_folders(*sets: SceneSet) -> list[Path]:
-    return [Path(folder) for scenes in sets for folder in scenes.imported]
+def imported_files(*sets: SceneSet) -> list[Path]:
+    return [Path(folder, "scene.npz") for scenes in sets for folder in scenes.imported]
 
 
 class Generate(Stage):
@@ -36,7 +36,7 @@ class Generate(Stage):
         )
 
     def inputs(self) -> list[Path]:
-        return imported_folders(self.config.scenes.train, self.config.scenes.test)
+        return imported_files(self.config.scenes.train, self.config.scenes.test)
 
     @cached_property
     def _layout(self) -> tuple[list[str], list[tuple[str, list[int], int]]]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import MEANS, RATES, summarise
 from wayforge_flows.stage import Stage, content, fingerprint
-from wayforge_flows.stages.generate import Generate, imported_folders
+from wayforge_flows.stages.generate import Generate, imported_files
 from wayforge_flows.stages.score import TRAINED, Gate, Report, curves
 from wayforge_flows.stages.train import Posttrain
 from wayforge_flows.stages.validate import Validate
@@ -68,7 +68,7 @@ class Register(Stage):
             "wayforge": metadata.version("wayforge"),
         }
         protocol = fingerprint(
-            [gate.settings(), [content(folder) for folder in imported_folders(gate.scenes)], gate.code()]
+            [gate.settings(), [content(folder) for folder in imported_files(gate.scenes)], gate.code()]
         )
         # A killed attempt's run is continued, not left open beside a new one.
         earlier = registry.client.search_runs([experiment], f"tags.work = '{work.name}'")

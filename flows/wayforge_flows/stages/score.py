@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from wayforge.evaluation.metrics import summarise
 from wayforge.tasks.splits import SceneSet, Split
 from wayforge_flows.stage import Stage
-from wayforge_flows.stages.generate import SIMULATION, imported_folders
+from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.train import Posttrain, Train
 from wayforge_flows.trial import Trial, trials
 
@@ -34,7 +34,7 @@ class _Scoring(Stage):
         return config.seed, config.renderer, config.body, self.scenes, config.terms, config.evaluate.batch, episodes
 
     def inputs(self) -> list[Path]:
-        return [*map(self.output_of, TRAINED.values()), *imported_folders(self.scenes)]
+        return [*map(self.output_of, TRAINED.values()), *imported_files(self.scenes)]
 
     def checkpoint(self, name: str) -> Path:
         return self.output_of(TRAINED[name]) / "policy"

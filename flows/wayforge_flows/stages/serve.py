@@ -8,7 +8,7 @@ from typing import Any
 from wayforge.evaluation.metrics import summarise
 from wayforge_flows.policies import checkpoint_folder
 from wayforge_flows.stage import Stage
-from wayforge_flows.stages.generate import SIMULATION, imported_folders
+from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.score import Report
 
 
@@ -40,7 +40,7 @@ class Drive(Stage):
         return Report(self.config, self.workspace).settings(), self.config.evaluate.served_episodes
 
     def inputs(self) -> list[Path]:
-        return [self.output_of(Export), *imported_folders(self.config.scenes.test)]
+        return [self.output_of(Export), *imported_files(self.config.scenes.test)]
 
     def still_holds(self, result: dict) -> bool:
         return "unavailable" not in result

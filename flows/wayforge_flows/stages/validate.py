@@ -6,7 +6,7 @@ from typing import Any
 
 from wayforge.contracts.errors import InputError
 from wayforge_flows.stage import Stage
-from wayforge_flows.stages.generate import SIMULATION, Generate, imported_folders
+from wayforge_flows.stages.generate import SIMULATION, Generate, imported_files
 
 
 def training_sets(stage: Stage) -> dict[Path, float]:
@@ -24,7 +24,7 @@ class Validate(Stage):
         return self.config.seed, self.config.scenes.validation, self.config.scenes.test
 
     def inputs(self) -> list[Path]:
-        return [*training_sets(self), *imported_folders(self.config.scenes.validation, self.config.scenes.test)]
+        return [*training_sets(self), *imported_files(self.config.scenes.validation, self.config.scenes.test)]
 
     def _files(self) -> list[tuple[Path, int]]:
         from wayforge.data.schema import Description
