@@ -21,8 +21,14 @@ _QUIET = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
-# Otherwise glibc returns every large tensor to the kernel, and the next step pays to fault it in again.
-_FAST = {"MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_MMAP_THRESHOLD_": str(2**25), "OPENBLAS_NUM_THREADS": "1"}
+_FAST = {
+    # Otherwise glibc returns every large tensor to the kernel, and the next step pays to fault it in again.
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "OPENBLAS_NUM_THREADS": "1",
+    # Torch's threads spin while they wait for each other. Beside one busy program, that slows training tenfold.
+    "GOMP_SPINCOUNT": "3000",
+}
 
 
 def prepare() -> None:

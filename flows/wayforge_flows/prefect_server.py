@@ -33,7 +33,7 @@ def prefect_api(workspace: Path) -> Iterator[None]:
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     url = f"http://127.0.0.1:{port}/api"
     with (
-        tethered(command, environment, home / "server.log", f"{url}/health"),
+        tethered(command, environment, home, home / "server.log", f"{url}/health"),
         temporary_settings({PREFECT_API_URL: url}),
     ):
         (home / "migrated").touch()

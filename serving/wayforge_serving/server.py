@@ -95,12 +95,14 @@ def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "aut
             socket.create_server(("127.0.0.1", port)).close()
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    # The Python backend pastes its paths unquoted into a shell command, so it is given plain links to them.
+    links = {"models": repository.resolve()}
     if found := shutil.which("tritonserver"):
-        command = [found]
+        command = [str(Path(found).absolute())]
     else:
-        root = _installed()
-        command = [str(root / "bin/tritonserver"), f"--backend-directory={root / 'backends'}"]
-    command += [f"--model-repository={repository.resolve()}", "--exit-timeout-secs=1", "--disable-auto-complete-config"]
+        links["backends"] = _installed() / "backends"
+        command = [str(_installed() / "bin/tritonserver"), "--backend-directory=./backends"]
+    command += ["--model-repository=./models", "--exit-timeout-secs=1", "--disable-auto-complete-config"]
     command += [f"--backend-config=python,shm-region-prefix-name=wayforge-{uuid.uuid4().hex}"]
     for service, port in zip(("http", "grpc", "metrics"), ports, strict=True):
         command += [f"--{service}-address=127.0.0.1", f"--{service}-port={port}"]
@@ -108,7 +110,9 @@ def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "aut
     search = {"PATH": str(Path(sys.executable).parent), "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
     environment = {name: os.pathsep.join(filter(None, [first, os.environ.get(name)])) for name, first in search.items()}
     environment |= {"WAYFORGE_SERVING_DEVICE": device, "PYTHONDONTWRITEBYTECODE": "1"}
-    with tethered(
-        command, {**os.environ, **environment}, log, f"http://127.0.0.1:{ports[0]}/v2/health/ready"
-    ) as process:
-        yield process
+    ready = f"http://127.0.0.1:{ports[0]}/v2/health/ready"
+    with tempfile.TemporaryDirectory(prefix="wayforge-triton-") as folder:
+        for name, target in links.items():
+            Path(folder, name).symlink_to(target)
+        with tethered(command, {**os.environ, **environment}, Path(folder), log, ready) as process:
+            yield process

@@ -25,9 +25,9 @@ class ServerError(Exception):
 
 @contextlib.contextmanager
 def tethered(
-    command: list[str], environment: dict[str, str], log: Path, ready_url: str, patience: float = 300
+    command: list[str], environment: dict[str, str], folder: Path, log: Path, ready_url: str, patience: float = 300
 ) -> Iterator[subprocess.Popen]:
-    """Start `command`, wait until `ready_url` answers, and stop it on leaving."""
+    """Start `command` in `folder`, wait until `ready_url` answers, and stop it on leaving."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output:
         supervisor = subprocess.Popen(
@@ -36,6 +36,7 @@ def tethered(
             stdout=output,
             stderr=output,
             env=environment,
+            cwd=folder,
             start_new_session=True,
         )
     with supervisor:

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import simplejpeg
@@ -110,7 +111,8 @@ def spoil(dataset, number, column, row, value):
     table = pq.read_table(path)
     values = table[column].to_pylist()
     values[row] = value
-    pq.write_table(table.set_column(table.column_names.index(column), table.field(column), [values]), path)
+    spoilt = pa.array(values, table.field(column).type)
+    pq.write_table(table.set_column(table.column_names.index(column), column, spoilt), path)
     return table["episode_index"][row].as_py()
 
 

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -111,7 +112,7 @@ def test_the_cuda_ray_caster_draws_what_the_rasteriser_does():
     assert result.returncode == 0, result.stderr
 
 
-def test_the_cuda_kernel_compiles_for_a_real_gpu():
+def test_the_cuda_kernel_compiles_for_a_real_gpu(monkeypatch):
     from numba import boolean, cuda, float32, int32, int64, types, uint8
 
     from wayforge.render.cuda import cast_views
@@ -121,4 +122,6 @@ def test_the_cuda_kernel_compiles_for_a_real_gpu():
     signature = (tree, packed, float32[:, ::1], boolean, uint8[:, :, :, ::1], float32[:, :, ::1], int32[:, :, ::1])
     if not cuda.cudadrv.nvvm.is_available():
         pytest.skip("NVVM, the CUDA compiler library, is not installed")
+    # Device functions ask the driver which card they are for, even when the caller has said.
+    monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     assert ".entry" in cuda.compile_ptx(cast_views, signature, cc=(9, 0), fastmath=True)[0]

@@ -9,7 +9,9 @@ from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
 from wayforge.models.backbone import chat
 from wayforge.models.checkpoint import load_policy, save_policy
-from wayforge.training.config import Schedule, SftConfig
+from wayforge.training.config import GrpoConfig, Schedule, SftConfig
+from wayforge.training.grpo import train_grpo
+from wayforge.training.prompts import PromptPool
 from wayforge.training.session import Session
 from wayforge.training.sft import _deal, _SlowTrainer, encode_slow, share_front_end, train_fast, train_slow
 
@@ -87,13 +89,20 @@ def test_a_label_survives_spelling_and_parsing_to_within_half_a_bin(new_policy, 
     assert np.isnan(policy.slow.parse([answers[0][:2], answers[0][::-1], answers[0][:1] * 2 + answers[0][2:]])).all()
 
 
-@pytest.mark.parametrize("train", [train_fast, train_slow])
-def test_a_run_cut_off_while_saving_resumes_to_the_same_weights(new_policy, dataset, tmp_path, train):
-    schedule = Schedule(steps=12, batch=4, learning_rate=1e-3, save_every=4)
+@pytest.mark.parametrize("system", ["fast", "slow", "grpo"])
+@pytest.mark.parametrize(("backbone", "rank"), [("default", 0), ("qwen", 0), ("qwen", 2)])
+def test_a_run_cut_off_while_saving_resumes_to_the_same_weights(new_policy, dataset, tmp_path, system, backbone, rank):
+    schedule = Schedule(steps=12, batch=2, learning_rate=1e-3, save_every=4, lora_rank=rank)
+    save_policy(new_policy(backbone, backbone), tmp_path / "start")
 
     def weights(work, progress=lambda step: None):
-        policy = new_policy()
-        curve = train(policy, {dataset: 1}, SftConfig(fast=schedule, slow=schedule), Session(work, progress=progress))
+        torch.manual_seed(0)
+        policy, session = load_policy(tmp_path / "start"), Session(work, progress=progress)
+        if system == "grpo":
+            curve = train_grpo(PromptPool(dataset, [0], policy, Noise()), GrpoConfig(**dict(schedule)), session)
+        else:
+            train = train_fast if system == "fast" else train_slow
+            curve = train(policy, {dataset: 1}, SftConfig(fast=schedule, slow=schedule), session)
         return policy.fast.state_dict() | policy.slow.backbone.model.state_dict(), curve
 
     with pytest.raises(ZeroDivisionError):

@@ -35,7 +35,8 @@ def room(path, transform=TO_Y_UP, without=(), flip=False):
 
 
 def walkable(scene, points, height=0.8):
-    return (scene.walkability(height).clearance(np.array(list(points), float)) > 0).tolist()
+    grid = scene.walkability(height)
+    return [grid.sweeps_clear(point, point, 0.1) for point in np.array(list(points), float)]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from wayforge.contracts.errors import InputError
@@ -112,7 +113,14 @@ class Continuation:
         inputs = {"input_ids": tokens, "attention_mask": self._mask, self._cache_name: self._cache, "use_cache": True}
         if self._offsets is not None:
             inputs["position_ids"] = (self._mask.cumsum(1)[:, -tokens.shape[1] :] - 1 + self._offsets).expand(3, -1, -1)
-        return self._model(**inputs).logits.float()
+        # Linear attention overwrites its cached state in place, so the backward pass needs a copy of its own.
+        recurrent = tree_leaves([getattr(layer, "recurrent_states", None) for layer in self._cache.layers])
+        overwritten = {state.data_ptr() for state in recurrent if state is not None}
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda saved: saved.detach().clone() if saved.data_ptr() in overwritten else saved.detach(),
+            lambda kept: kept,
+        ):
+            return self._model(**inputs).logits.float()
 
 
 def _wrapped(model: Any) -> list[Any]:

@@ -3,12 +3,13 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig
-from transformers import PrinterCallback, TrainerCallback
+from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 
 from wayforge.training.config import Schedule
 
@@ -59,6 +60,9 @@ class Session:
             shutil.rmtree(path)
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Bookkeeping(self.progress))
+        if isinstance(trainer.model, PreTrainedModel):
+            # By default weights are saved under the Hub's older names, which a resuming trainer skips in silence.
+            trainer.model.save_pretrained = partial(trainer.model.save_pretrained, save_original_format=False)
         finished = whole and whole[-1].name == f"checkpoint-{trainer.args.max_steps}"
         if finished:
             trainer._load_from_checkpoint(str(whole[-1]))
@@ -67,8 +71,8 @@ class Session:
             trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
         # The trainers wrap `forward` on the instance. Accelerate's own unwrapping also strips the class's decorators.
         for module in trainer.model.modules():
-            vars(module).pop("forward", None)
-            vars(module).pop("_original_forward", None)
+            for wrapped in ("forward", "_original_forward", "save_pretrained"):
+                vars(module).pop(wrapped, None)
         # Timings would make the same training look different.
         return [{k: v for k, v in row.items() if "time" not in k} for row in trainer.state.log_history if "loss" in row]
 

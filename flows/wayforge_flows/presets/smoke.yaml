@@ -3,7 +3,7 @@ scenes:
   train: {generated: 16}
   validation: {generated: 2}
   test: {generated: 2}
-terms: {step_limit: 60}
+terms: {step_limit: 160}
 generate: {held_out_episodes: 4, episodes_a_shard: 8, episodes_an_imported_scene: 8}
 sft:
   fast: {steps: 30, batch: 16, save_every: 10}

@@ -110,7 +110,7 @@ class Register(Stage):
             for system, rows in curves(self).items()
             for row in rows
             for key, value in row.items()
-            if "loss" in key or key in ("reward", "kl", "entropy", "grad_norm", "learning_rate")
+            if value is not None and ("loss" in key or key in ("reward", "kl", "entropy", "grad_norm", "learning_rate"))
         ]
         for split, stage in (("validation", Gate), ("test", Report)):
             for subject, score in self.result_of(stage)["scores"].items():
