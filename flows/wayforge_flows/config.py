@@ -23,7 +23,7 @@ _PRESETS = resources.files("wayforge_flows") / "presets"
 
 class Scenes(Settings):
     train: SceneSet = SceneSet(
-        generated=2400, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office")
+        generated=1440, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office")
     )
     validation: SceneSet = SceneSet(generated=100)
     test: SceneSet = SceneSet(generated=100)

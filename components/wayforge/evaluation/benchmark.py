@@ -12,7 +12,7 @@ from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.settings import Settings, explain
 from wayforge.tasks.point import Episode, sample_episodes
-from wayforge.tasks.site import Site
+from wayforge.tasks.site import open_site
 from wayforge.world.sources import open_scene
 
 
@@ -23,7 +23,7 @@ def draw_episodes(
     episodes = []
     for scene, group in groupby(range(count) if part is None else part, lambda number: number * len(sources) // count):
         numbers = list(group)
-        episodes += sample_episodes(Site(sources[scene], body), range(numbers[0], numbers[-1] + 1), seed)
+        episodes += sample_episodes(open_site(sources[scene], body), range(numbers[0], numbers[-1] + 1), seed)
     return episodes
 
 

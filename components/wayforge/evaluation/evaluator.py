@@ -15,14 +15,14 @@ from wayforge.rollout.loop import Run, drive, expert_pilot
 from wayforge.rollout.policy_pilot import PolicyPilot
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.point import DETOUR, SUCCESS_RADIUS, Episode, succeeded
-from wayforge.tasks.site import Site
+from wayforge.tasks.site import open_site
 
 
 def run_episodes(
     policy: Policy | Literal["expert"], episodes: Sequence[Episode], body: Body, terms: Terms, renderer: Device = "cpu"
 ) -> list[dict]:
     """A record for each episode: its outcome, its metrics, its path and its pixel goals."""
-    sites = {source: Site(source, body, renderer) for source in dict.fromkeys(episode.scene for episode in episodes)}
+    sites = {source: open_site(source, body, renderer) for source in {episode.scene for episode in episodes}}
     runs = [Run(sites[episode.scene], episode, terms) for episode in episodes]
     pilot = None if isinstance(policy, str) else PolicyPilot(policy, terms)
     drive(runs, pilot or expert_pilot, terms)

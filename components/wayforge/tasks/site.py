@@ -1,6 +1,6 @@
 """A scene made ready for one robot."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from wayforge.contracts.robot import Body
 from wayforge.render.raycast import RayCaster
 from wayforge.render.renderer import Device, Renderer, rig_views
 from wayforge.world.footprint import STEP_HEIGHT
+from wayforge.world.procedural.kinds import is_generated
 from wayforge.world.sources import open_scene
 
 
@@ -31,6 +32,16 @@ class Site:
     ) -> np.ndarray:
         """[B, V, H, W, 3]: what robots at `poses` [B, 3] see."""
         return self.renderer.rgb(rig_views(rig, poses, mounts, gains)).reshape(len(poses), -1, rig.height, rig.width, 3)
+
+
+@lru_cache(maxsize=32)
+def _remembered(source: str, body: Body, device: Device) -> Site:
+    return Site(source, body, device)
+
+
+def open_site(source: str, body: Body, device: Device = "cpu") -> Site:
+    """Generated scenes never change, so the latest are kept for the next policy that is scored in them."""
+    return (_remembered if is_generated(source) else Site)(source, body, device)
 
 
 class Ground:

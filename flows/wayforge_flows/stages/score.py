@@ -45,7 +45,9 @@ class _Scoring(Stage):
         )
 
     def _shards(self) -> list[tuple[str, Trial]]:
-        return [(name, trial) for name, own in self.subjects().items() for trial in own]
+        """Batch by batch, so that a worker meets the same scenes again while it still has them."""
+        shards = [(name, trial) for name, own in self.subjects().items() for trial in own]
+        return sorted(shards, key=lambda shard: shard[1].part.start)
 
     def plan(self) -> int:
         return len(self._shards())
