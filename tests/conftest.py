@@ -6,6 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from wayforge.tasks.site import Site
+from wayforge.tasks.surroundings import Surroundings
+from wayforge.tasks.traverse import BODY, Traversal
+from wayforge.world.extrusion import extrude
+from wayforge.world.procedural.obstacles import Obstacle
+from wayforge.world.scene import save_scene
 from wayforge.world.walkability import OCCUPIED, Walkability
 from wayforge_flows.config import load_config
 from wayforge_flows.stage import execute
@@ -61,5 +67,25 @@ def random_grid():
         cos, sin = resolution * np.cos(yaw), resolution * np.sin(yaw)
         grid = Walkability((blocked * OCCUPIED).astype(np.uint8), float(resolution), np.array([x, y, yaw]))
         return grid, affinity.affine_transform(squares, [cos, -sin, sin, cos, x, y])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def twist2(shared):
+    return str(shared / "twist2/twist2_1017_25k.onnx")
+
+
+@pytest.fixture(scope="session")
+def hall_with(tmp_path_factory):
+    """A factory of traverse episodes along the middle of a bare hall, which is 10 m by 3 m, from x = 1 to `end`."""
+    folder = tmp_path_factory.mktemp("hall")
+    save_scene(extrude("hall", Walkability(np.zeros((60, 200), np.uint8), 0.05, np.zeros(3))), folder)
+    site = Site(str(folder), BODY)
+
+    def make(*obstacles, end=6.0, yaw=0.0):
+        obstacles = obstacles or (Obstacle("plank", (9.5, 1.5, 0), 0.05, 0.05, 0.5, 0.5, 0),)
+        route, own = ((1.0, 1.5), (end, 1.5)), tuple(range(len(obstacles)))
+        return Surroundings(site, Traversal(site.source, (1.0, 1.5, yaw), route, obstacles, own, "Walk.", 0))
 
     return make

@@ -1,5 +1,6 @@
 """A run's config: the defaults, then a preset, then a file, then `--set`."""
 
+import os
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -12,6 +13,7 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms, Variation
 from wayforge.settings import Settings, explain
 from wayforge.tasks.splits import SPLITS, SceneSet
@@ -22,9 +24,7 @@ _PRESETS = resources.files("wayforge_flows") / "presets"
 
 
 class Scenes(Settings):
-    train: SceneSet = SceneSet(
-        generated=1440, kinds=("home", "office", "home", "floorplan", "home", "office", "warehouse", "office")
-    )
+    train: SceneSet = SceneSet(generated=1440, kinds=("home", "office", "warehouse", "home", "office", "floorplan"))
     validation: SceneSet = SceneSet(generated=100)
     test: SceneSet = SceneSet(generated=100)
 
@@ -47,10 +47,12 @@ class GenerateConfig(Settings):
 
 class EvaluateConfig(Settings):
     episodes: PositiveInt = 300
-    validation_episodes: PositiveInt = 300
-    batch: PositiveInt = 75
+    validation_episodes: PositiveInt = 200
+    batch: PositiveInt = 50
     """Episodes stepped together."""
     served_episodes: PositiveInt = 24
+    videos: NonNegativeInt = 6
+    """Of the G1, in its report."""
 
 
 class RegistryConfig(Settings):
@@ -60,6 +62,7 @@ class RegistryConfig(Settings):
 
 
 class RunConfig(Settings):
+    task: Literal["point", "traverse"] = "point"
     seed: int = Field(default=0, ge=0, lt=2**31)
     workers: NonNegativeInt = 0
     """Processes, or threads while training. 0 is one for each core."""
@@ -67,6 +70,8 @@ class RunConfig(Settings):
     renderer: Literal["cpu", "cuda"] = "cpu"
     rig: Rig = Rig()
     body: Body = Body()
+    humanoid: Humanoid = Humanoid()
+    """The robot of the traverse task. `rig` and `body` are the planar robot's."""
     scenes: Scenes = Scenes()
     terms: Terms = Terms()
     generate: GenerateConfig = GenerateConfig()
@@ -106,6 +111,7 @@ def load_config(
     layers = [(f"preset {preset}", _mapping((_PRESETS / f"{preset}.yaml").read_bytes(), preset)), (str(file), written)]
     layers += [(f"--set {override}", _nested(override)) for override in overrides or ()]
     merged = RunConfig().model_dump(mode="json")
+    merged["humanoid"]["tracker"] = os.environ.get("WAYFORGE_TRACKER") or None
     for origin, layer in layers:
         _merge(merged, layer, origin)
     try:

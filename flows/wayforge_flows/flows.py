@@ -16,6 +16,7 @@ from wayforge_flows.stages.register import Register
 from wayforge_flows.stages.score import Gate, Report
 from wayforge_flows.stages.serve import Drive, Export
 from wayforge_flows.stages.train import Posttrain, Train
+from wayforge_flows.stages.traverse import ExpertReport
 from wayforge_flows.stages.validate import Validate
 from wayforge_flows.trial import conditions
 from wayforge_flows.workspace import claimed, write_summary
@@ -50,6 +51,8 @@ def navigator(
 
     settings, folder = load_config(preset, config, overrides, workspace)
     with claimed(folder):
+        if settings.task == "traverse":
+            return write_summary(folder, _run(settings, folder, Generate, Validate, ExpertReport), conditions(settings))
         manifests = _run(settings, folder, Generate, Validate, Train, Posttrain, Gate, Report, Register)
         if Registry(folder).champion(settings.registry.name):
             manifests |= _run(settings, folder, Export, Drive)

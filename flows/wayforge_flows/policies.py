@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.motion import MotionPolicy
 from wayforge.contracts.policy import Policy
 from wayforge.contracts.robot import Body
 from wayforge.models.manifest import read_manifest
 
 BASELINES = ("expert", "straight")
+_CLASS = r"[\w.]+:\w+"
 _URL = r"(https?|grpc)://.+|[\w.-]+:\d+"
 
 
@@ -43,10 +45,14 @@ def trained_body(name: str) -> Body | None:
     return None
 
 
-def open_policy(name: str, device: str) -> Any:
+def open_policy(name: str, device: str, task: str = "point") -> Any:
     """A `Policy`, or the string `expert`. Registry URIs must have been pinned."""
     if name == "expert":
         return name
+    if task == "traverse":
+        if Path(name).exists() or re.fullmatch(_URL, name) or not re.fullmatch(_CLASS, name):
+            raise InputError(f"{name} cannot drive the G1. For --task traverse, give expert or module:Class.")
+        return _instantiate(name, MotionPolicy)
     if name == "straight":
         from wayforge.evaluation.baselines import Straight
 
@@ -60,23 +66,24 @@ def open_policy(name: str, device: str) -> Any:
         from wayforge_serving.client import TritonPolicy
 
         return TritonPolicy(name)
-    if re.fullmatch(r"[\w.]+:\w+", name):
-        return _instantiate(*name.split(":"))
+    if re.fullmatch(_CLASS, name):
+        return _instantiate(name, Policy)
     raise InputError(
         f"there is no policy at {name}. Give a checkpoint folder, a models:/ URI, a Triton URL, module:Class, "
         f"or one of {', '.join(BASELINES)}."
     )
 
 
-def _instantiate(module: str, name: str) -> Policy:
+def _instantiate(reference: str, protocol: Any) -> Any:
+    module, name = reference.split(":")
     sys.path.append(str(Path.cwd()))
     try:
         kind = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
         raise InputError(f"cannot import {module}:{name}: {error}. It must be installed, or in this folder.") from error
     policy = kind()
-    if not isinstance(policy, Policy):
+    if not isinstance(policy, protocol):
         raise InputError(
-            f"{module}:{name} is not a policy: it needs `rig`, `reason` and `act`. See wayforge.contracts.policy."
+            f"{reference} lacks a member of {protocol.__module__}.{protocol.__name__}. See docs/evaluation.md."
         )
     return policy

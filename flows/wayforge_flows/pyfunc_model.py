@@ -1,5 +1,6 @@
 """The model-from-code that MLflow stores with each version, so that `mlflow.pyfunc.load_model` needs no pickle."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from wayforge.models.checkpoint import load_policy
 from wayforge_serving import wire
+
+warnings.filterwarnings("ignore", ".*Add type hints")
 
 
 class Navigator(mlflow.pyfunc.PythonModel):

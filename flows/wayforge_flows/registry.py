@@ -4,7 +4,6 @@ import os
 import shutil
 import sqlite3
 import tempfile
-import warnings
 from contextlib import closing
 from importlib import metadata
 from pathlib import Path
@@ -52,7 +51,6 @@ class Registry:
         for version in self.versions(name):
             if version.tags.get("checkpoint") == tags["checkpoint"]:
                 return version
-        warnings.filterwarnings("ignore", ".*Add type hints")
         logged = mlflow.pyfunc.log_model(
             name=label,
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),

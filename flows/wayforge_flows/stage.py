@@ -35,6 +35,7 @@ class Stage(ABC):
     """Its output, within the workspace."""
     sources: ClassVar[tuple[str, ...]]
     """The packages and modules whose code decides its output, beside its own."""
+    tasks: ClassVar[tuple[str, ...]] = ("point",)
     threaded: ClassVar[bool] = False
     """One process with all the cores, not a process for each."""
 
@@ -84,6 +85,11 @@ def report_progress(work: Path, share: float) -> None:
 
 def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None) -> dict:
     """Bring the stage's output up to date, and return its manifest with `reused` added."""
+    if stage.config.task not in stage.tasks:
+        raise InputError(
+            f"`{stage.name}` needs a model, and the {stage.config.task} task has none yet. "
+            "Its stages are generate, validate and report."
+        )
     output = stage.workspace / stage.folder
     _refuse_to_overwrite(stage, output)
     key = fingerprint([stage.settings(), [content(folder) for folder in stage.inputs()], stage.code()])

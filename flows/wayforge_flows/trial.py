@@ -1,10 +1,16 @@
 """One policy on one batch of episodes: the unit that every evaluation is made of."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
+from wayforge.contracts.robot import Body
+from wayforge.models.manifest import digest
+from wayforge.robots.g1.config import Editing, Humanoid
 from wayforge_flows.config import RunConfig
 from wayforge_flows.policies import open_policy
+
+_MOST_HUMANOIDS = 15  # in a batch; each has a whole MuJoCo world
 
 
 @dataclass(frozen=True)
@@ -19,25 +25,34 @@ class Trial:
     """Frozen episodes to use in place of drawn ones."""
 
     def __call__(self) -> list[dict]:
-        from wayforge.evaluation.baselines import CONTROLS
-        from wayforge.evaluation.benchmark import draw_episodes, load_episodes
-        from wayforge.evaluation.evaluator import run_episodes
-
-        config, policy = self.config, open_policy(self.policy, self.config.device)
-        if self.episode_file:
-            episodes = load_episodes(self.episode_file)[self.part.start : self.part.stop]
-        else:
-            episodes = draw_episodes(self.sources, self.count, config.seed, config.body, self.part)
+        policy = open_policy(self.policy, self.config.device, self.config.task)
         try:
-            return run_episodes(
-                CONTROLS[self.control](policy) if self.control else policy,
-                episodes,
-                config.body,
-                config.terms,
-                config.renderer,
-            )
+            return self._points(policy) if self.config.task == "point" else self._traversals(policy)
         finally:
             getattr(policy, "close", lambda: None)()
+
+    def _episodes(self, body: Body) -> list:
+        from wayforge.evaluation.benchmark import draw_episodes, load_episodes
+
+        if self.episode_file:
+            return load_episodes(self.episode_file, self.config.task)[self.part.start : self.part.stop]
+        return draw_episodes(self.sources, self.count, self.config.seed, body, self.part, self.config.task)
+
+    def _points(self, policy: Any) -> list[dict]:
+        from wayforge.evaluation.baselines import CONTROLS
+        from wayforge.evaluation.evaluator import run_episodes
+
+        config, policy = self.config, CONTROLS[self.control](policy) if self.control else policy
+        return run_episodes(policy, self._episodes(config.body), config.body, config.terms, config.renderer)
+
+    def _traversals(self, policy: Any) -> list[dict]:
+        from wayforge.evaluation.traversals import run_traversals
+        from wayforge.tasks.traverse import BODY
+
+        config, humanoid = self.config, self.config.humanoid
+        if self.control == "no-editing":
+            humanoid = humanoid.model_copy(update={"editing": Editing(enabled=False)})
+        return run_traversals(policy, self._episodes(BODY), humanoid, config.terms, config.renderer)
 
 
 def trials(
@@ -49,16 +64,25 @@ def trials(
     episode_file: Path | None = None,
 ) -> list[Trial]:
     """Batches are cut by episode number alone, so no result depends on the number of workers."""
-    size = config.evaluate.batch
+    size = config.evaluate.batch if config.task == "point" else min(config.evaluate.batch, _MOST_HUMANOIDS)
     parts = (range(first, min(first + size, count)) for first in range(0, count, size))
     return [Trial(config, policy, tuple(sources), count, part, control, episode_file) for part in parts]
 
 
 def conditions(config: RunConfig) -> dict:
     """What made a score."""
+    robot = (
+        {"robot": "planar", "body": asdict(config.body)}
+        if config.task == "point"
+        else robot_conditions(config.humanoid)
+    )
+    return robot | config.model_dump(mode="json", include={"task", "renderer", "terms", "seed"})
+
+
+def robot_conditions(humanoid: Humanoid) -> dict:
+    tracker = Path(humanoid.tracker) if humanoid.physics and humanoid.tracker else None
     return {
-        "task": "point",
-        "robot": "planar",
-        "renderer": config.renderer,
-        **config.model_dump(mode="json", include={"body", "terms", "seed"}),
+        "robot": "g1" if humanoid.physics else "g1-kinematic",
+        "tracker": tracker and f"{tracker.name} (sha256 {digest(tracker)[:12]})",
+        "mjcf": humanoid.mjcf,
     }

@@ -29,18 +29,23 @@ def publish(workspace: Path, name: str, text: str) -> None:
 
 def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict) -> dict:
     results = {name: manifest["result"] for name, manifest in manifests.items()}
-    chosen, scores = results["gate"]["chosen"], results["report"]["scores"]
+    chosen, scores = results["gate"]["chosen"] if "gate" in results else "expert", results["report"]["scores"]
     summary = {
-        "policy": str(workspace.resolve() / chosen / "policy"),
+        "policy": "expert",
         "dataset": str(workspace.resolve() / "dataset"),
-        "evaluation": {"point": scores[chosen] | conditions},
+        "evaluation": {conditions["task"]: scores[chosen] | conditions},
         "seconds": {name: manifest["seconds"] for name, manifest in manifests.items()},
         "reused": [name for name, manifest in manifests.items() if manifest["reused"]],
+        "generated": results["generate"],
         "comparisons": scores,
-        "pixel_safety": results["posttrain"]["safety"],
-        "registry": results["register"],
-        "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
     }
+    if chosen != "expert":
+        summary |= {
+            "policy": str(workspace.resolve() / chosen / "policy"),
+            "pixel_safety": results["posttrain"]["safety"],
+            "registry": results["register"],
+            "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
+        }
     publish(workspace, "report.html", (workspace / "evaluation/report.html").read_text("utf-8"))
     publish(workspace, "summary.json", json.dumps(summary, indent=1))
     return summary

@@ -10,13 +10,11 @@ import sys
 import sysconfig
 import tempfile
 import uuid
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from wayforge.contracts.errors import InputError
+from wayforge.downloads import DownloadError, from_wheel
 from wayforge_serving.tether import tethered
 
 WHEEL = "nvidia-pytriton==0.7.0"
@@ -41,46 +39,20 @@ def obstacle() -> str | None:
 
 def _installed() -> Path:
     """The server from NVIDIA's wheel. The wheel pins numpy 1, so it is unpacked into a cache and never installed."""
-    home = Path(
-        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
-        "wayforge",
-        f"{WHEEL.replace('==', '-')}-py{_PYTHON}",
-    )
-    home.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{home}.lock"):
-        if not home.exists():
-            with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
-                _unpack(Path(scratch)).rename(home)
-    return home / "pytriton/tritonserver"
+    try:
+        return from_wheel(WHEEL, f"{WHEEL.replace('==', '-')}-py{_PYTHON}", _make_runnable) / "pytriton/tritonserver"
+    except DownloadError as error:
+        raise TritonUnavailableError(f"{error}. Put `tritonserver` on PATH.") from error
 
 
-def _unpack(scratch: Path) -> Path:
-    download = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "--quiet",
-        "--no-deps",
-        "--only-binary=:all:",
-        "--dest",
-        str(scratch),
-        WHEEL,
-    ]
-    result = subprocess.run(download, capture_output=True, text=True)
-    if result.returncode:
-        raise TritonUnavailableError(
-            f"{WHEEL} could not be downloaded: {result.stderr[-300:]}. Put `tritonserver` on PATH."
-        )
-    with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-        wheel.extractall(scratch / "unpacked")
-    root = scratch / "unpacked/pytriton/tritonserver"
+def _make_runnable(unpacked: Path) -> Path:
+    root = unpacked / "pytriton/tritonserver"
     stub = root / "python_backend_stubs" / _PYTHON / "triton_python_backend_stub"
     if not stub.exists():
         raise TritonUnavailableError(f"{WHEEL} has no backend for Python {_PYTHON}. Use Python 3.11 or 3.12.")
     for program in (root / "bin/tritonserver", Path(shutil.copy(stub, root / "backends/python"))):
         program.chmod(0o755)
-    return scratch / "unpacked"
+    return unpacked
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ _NEAR_WALL = 0.7  # m; a view that is closer than this to something may rightly 
 
 
 def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
-    """`files`, with one row; and for a file that can be read, `frames` and `scenes`."""
+    """`files`, with one row; and for a file that can be read, `scenes`, `frames`, and its task's own table."""
     description, path = schema.Description.read(folder), schema.data_file(folder, number)
     expected, first = description.files[number], sum(file["episodes"] for file in description.files[:number])
     file = {
@@ -26,14 +26,14 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
     }
     try:
         found = pq.read_schema(path)
-        for name, feature in schema.features(description.rig).items():
+        for name, feature in description.features.items():
             if name not in found.names or found.field(name).type != schema.to_arrow([], feature).type:
                 raise ValueError(f"column {name} is missing, or is not {feature['dtype']} {feature['shape']}")
         frames = Frames(folder, [number])
         if len(frames) != expected["frames"]:
             raise ValueError(f"it has {len(frames)} frames, not {expected['frames']}")
         grounds = {index: description.ground(index) for index in np.unique(frames["scene_index"])}
-        table = _measure_frames(frames, grounds)
+        tables = _measure_frames(folder, frames, grounds)
     except (OSError, ValueError, IndexError, pa.ArrowException) as error:
         return {"files": pd.DataFrame([file | {"schema_problem": str(error)}])}
     scenes = [
@@ -41,39 +41,55 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
         | {"episodes": np.unique(frames["episode_index"][frames["scene_index"] == index]).tolist()}
         for index, ground in grounds.items()
     ]
-    return {"files": pd.DataFrame([file]), "frames": table, "scenes": pd.DataFrame(scenes)}
+    return {"files": pd.DataFrame([file]), "scenes": pd.DataFrame(scenes), **tables}
 
 
-def _measure_frames(frames: Frames, grounds: dict[int, Ground]) -> pd.DataFrame:
-    rig, body, rows = frames.rig, frames.description.body, np.arange(len(frames))
-    numeric = [name for name, feature in schema.features(rig).items() if feature["dtype"] != "image"]
-    not_finite = sum((~np.isfinite(frames[name])).reshape(len(rows), -1).sum(1) for name in numeric)
+def _measure_frames(folder: Path, frames: Frames, grounds: dict[int, Ground]) -> dict[str, pd.DataFrame]:
+    numeric = [name for name, feature in frames.description.features.items() if feature["dtype"] != "image"]
+    not_finite = sum((~np.isfinite(frames[name])).reshape(len(frames), -1).sum(1) for name in numeric)
+    flat = np.array([_flat_views(frames, row) for row in range(len(frames))])
+    if frames.description.task == "point":
+        own = _measure_waypoints(frames, grounds, np.equal(not_finite, 0))
+        blank = (flat & (np.median(frames["world.ranges"], axis=-1) > _NEAR_WALL)).sum(1)
+    else:
+        from wayforge.data.motion_measures import measure_motions
+
+        # One view may rightly be filled by a curtain or a plain floor, but never all through an episode.
+        own = measure_motions(folder, frames)
+        always = pd.DataFrame(flat).groupby(frames["episode_index"]).transform("all").to_numpy()
+        blank = (always | flat.all(1, keepdims=True)).sum(1)
+    common = {
+        "values_not_finite": not_finite,
+        "blank_views": blank,
+        "timestamp_error": np.abs(frames["timestamp"] - frames["frame_index"] / schema.FPS),
+    }
+    return {
+        name: pd.DataFrame({"episode": frames["episode_index"], **columns})
+        for name, columns in (("frames", common), (frames.description.task, own))
+    }
+
+
+def _measure_waypoints(frames: Frames, grounds: dict[int, Ground], finite: np.ndarray) -> dict[str, np.ndarray]:
+    rig, body = frames.rig, frames.description.body
     pixel, action = frames["affordance.pixel"], frames["action"]
     in_image = np.isin(pixel[:, 0], np.arange(UNSEEN, len(rig.cameras))) & (
         (pixel[:, 1:] >= 0) & (pixel[:, 1:] <= 1)
     ).all(1)
-    clearance = np.full(len(rows), np.nan)
+    clearance = np.full(len(frames), np.nan)
     for index, ground in grounds.items():
-        here = np.flatnonzero((frames["scene_index"] == index) & in_image & (pixel[:, 0] >= 0) & (not_finite == 0))
+        here = np.flatnonzero((frames["scene_index"] == index) & in_image & (pixel[:, 0] >= 0) & finite)
         clearance[here] = ground.pixel_clearance(
             rig, frames["world.pose"][here], frames["world.mounts"][here], pixel[here]
         )
-    flat = np.array([_flat_views(frames, row) for row in range(len(frames))])
     strides = np.linalg.norm(np.diff(action[..., :2], axis=1, prepend=0), axis=-1)
-    return pd.DataFrame(
-        {
-            "episode": frames["episode_index"],
-            "values_not_finite": not_finite,
-            "blank_views": (flat & (np.median(frames["world.ranges"], axis=-1) > _NEAR_WALL)).sum(1),
-            "pixel_in_image": in_image,
-            "pixel_clearance_in_radii": clearance / body.radius,
-            "stride_over_limit": strides.max(1) / (body.max_speed * CONTROL_PERIOD),
-            "heading_norm_error": np.abs(np.linalg.norm(action[..., 2:4], axis=-1) - 1).max(1),
-            "arrive_is_binary": np.isin(action[..., 4], (0, 1)).all(1),
-            "goal_distance": np.linalg.norm(frames["observation.goal"], axis=1),
-            "timestamp_error": np.abs(frames["timestamp"] - frames["frame_index"] / schema.FPS),
-        }
-    )
+    return {
+        "pixel_in_image": in_image,
+        "pixel_clearance_in_radii": clearance / body.radius,
+        "stride_over_limit": strides.max(1) / (body.max_speed * CONTROL_PERIOD),
+        "heading_norm_error": np.abs(np.linalg.norm(action[..., 2:4], axis=-1) - 1).max(1),
+        "arrive_is_binary": np.isin(action[..., 4], (0, 1)).all(1),
+        "goal_distance": np.linalg.norm(frames["observation.goal"], axis=1),
+    }
 
 
 def _flat_views(frames: Frames, row: int) -> np.ndarray:

@@ -19,7 +19,7 @@ class Frames:
     def __init__(self, folder: Path, files: Sequence[int]) -> None:
         self.description = schema.Description.read(folder)
         self.rig = self.description.rig
-        numeric = {name: feature for name, feature in schema.features(self.rig).items() if feature["dtype"] != "image"}
+        numeric = {name: feature for name, feature in self.description.features.items() if feature["dtype"] != "image"}
         parts: dict[str, list[np.ndarray]] = {name: [] for name in numeric}
         self._jpegs: list[list[bytes]] = [[] for _ in self.rig.names]
         for number in files:

@@ -1,7 +1,7 @@
 """What a Wayforge dataset holds: LeRobot v3 features, and `meta/wayforge.json` beside them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.motion import CHUNK_FRAMES, FRAME
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
 from wayforge.rollout.terms import STEPS_A_FRAME
 from wayforge.tasks.site import Ground
@@ -17,7 +18,6 @@ FORMAT_VERSION = 1
 FPS = round(1 / (CONTROL_PERIOD * STEPS_A_FRAME))
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 FILES_A_CHUNK = 1000
-TASK = "Go to the goal point."
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
@@ -25,18 +25,14 @@ def image_key(camera: str) -> str:
     return f"observation.images.{camera}"
 
 
-def features(rig: Rig) -> dict[str, dict]:
+def features(rig: Rig, task: str) -> dict[str, dict]:
     """LeRobot's description of each column. `world.*` is privileged: labels and rewards may read it, inputs may not."""
 
     def feature(dtype: str, *shape: int, names: str = "") -> dict:
         return {"dtype": dtype, "shape": list(shape), "names": names.split() or None}
 
     views = len(rig.cameras)
-    return {
-        **{
-            image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels")
-            for name in rig.names
-        },
+    point = {
         "observation.state": feature("float32", 3, names="x y yaw"),
         "observation.goal": feature("float32", 2, names="forward left"),
         "action": feature("float32", HORIZON, 5),
@@ -45,6 +41,21 @@ def features(rig: Rig) -> dict[str, dict]:
         "world.ranges": feature("float32", views, RANGE_COLUMNS),
         "world.pose": feature("float64", 3, names="x y yaw"),
         "world.mounts": feature("float32", views, 3),
+    }
+    traverse = {
+        "observation.state": feature("float32", FRAME),
+        "action": feature("float32", CHUNK_FRAMES, FRAME),
+        "stop": feature("int64", 1),
+        "behaviour": feature("int64", 1),
+        "world.stance": feature("float32", CHUNK_FRAMES, 2),
+        "world.start": feature("float64", 3, names="x y yaw"),
+    }
+    return {
+        **{
+            image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels")
+            for name in rig.names
+        },
+        **(point if task == "point" else traverse),
         "timestamp": feature("float32", 1),
         **{
             name: feature("int64", 1) for name in ("scene_index", "frame_index", "episode_index", "index", "task_index")
@@ -89,6 +100,13 @@ class Description:
     fingerprints: list[str]
     files: list[dict]
     """Each data file's `split`, and its number of `episodes` and `frames`."""
+    task: str = "point"
+    robot: dict = field(default_factory=dict)
+    """For the G1: whether physics checked its motions, behind which tracker, and its model."""
+
+    @property
+    def features(self) -> dict[str, dict]:
+        return features(self.rig, self.task)
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
@@ -105,6 +123,8 @@ class Description:
             stored["scenes"],
             stored["fingerprints"],
             stored["files"],
+            stored["task"],
+            stored["robot"],
         )
 
     def ground(self, scene: int) -> Ground:

@@ -63,7 +63,7 @@ def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
 
 
 def _name(table: str, rows: pd.DataFrame) -> str:
-    if table == "frames":
+    if "episode" in rows:
         return "episodes " + _some(rows["episode"].unique().tolist())
     if table == "scenes":
         return _some(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 import simplejpeg
 
 from wayforge.contracts.cameras import Rig
-from wayforge.contracts.robot import Body
 from wayforge.data import schema
 from wayforge.rollout.demonstration import Demonstration
 
@@ -20,9 +19,10 @@ _JPEG_QUALITY = 90
 _QUANTILES = (1, 10, 50, 90, 99)
 
 
-def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]]) -> None:
+def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]], task: str) -> None:
     """Write (scene index, demonstration) pairs, with episodes and frames numbered from zero."""
-    features, tables, frames, shapes = schema.features(rig), [], 0, {}
+    features, frames, shapes, instructions = schema.features(rig, task), 0, {}, []
+    tables = [pa.table({name: schema.to_arrow([], feature) for name, feature in features.items()})]
     for episode, (scene, shown) in enumerate(demonstrations):
         steps = np.arange(len(shown.images))
         columns: dict = shown.columns | {"timestamp": steps / schema.FPS, "frame_index": steps, "index": steps + frames}
@@ -33,7 +33,9 @@ def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demons
             ]
         tables.append(pa.table({name: schema.to_arrow(columns[name], feature) for name, feature in features.items()}))
         frames, shapes[scene] = frames + len(steps), shown.fingerprint
-    _write_frames(pa.concat_tables(tables).replace_schema_metadata({"fingerprints": json.dumps(shapes)}), path)
+        instructions.append(shown.instruction)
+    notes = {"fingerprints": json.dumps(shapes), "instructions": json.dumps(instructions)}
+    _write_frames(pa.concat_tables(tables).replace_schema_metadata(notes), path)
 
 
 def _write_frames(table: pa.Table, path: Path) -> None:
@@ -41,27 +43,33 @@ def _write_frames(table: pa.Table, path: Path) -> None:
     pq.write_table(table, path, compression="snappy", use_dictionary=False, write_statistics=False)
 
 
-def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: Body, scenes: list[str]) -> dict:
-    """Join (split, shard) pairs, grouped by split, into `folder`. Returns LeRobot's `info`."""
-    features = schema.features(rig)
+def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.Description) -> dict:
+    """Join (split, shard) pairs, grouped by split, into `folder`. Returns LeRobot's `info`.
+
+    `planned` lacks only what the shards tell: the fingerprints and the files.
+    """
+    features, shards = planned.features, [pair for pair in shards if pq.read_metadata(pair[1]).num_rows]
+    tasks: dict[str, int] = {}
     episodes: list[dict] = []
     splits: dict[str, list[int]] = {}
-    files, frames, fingerprints = [], 0, [""] * len(scenes)
+    files, frames, fingerprints = [], 0, [""] * len(planned.scenes)
     for number, (split, shard) in enumerate(shards):
         table = pq.read_table(shard)
         for scene, fingerprint in json.loads(table.schema.metadata[b"fingerprints"]).items():
             fingerprints[int(scene)] = fingerprint
         lengths = np.bincount(table["episode_index"].to_numpy()).tolist()
-        for name, offset in (("index", frames), ("episode_index", len(episodes))):
+        instructions = json.loads(table.schema.metadata[b"instructions"])
+        numbers = np.repeat([tasks.setdefault(text, len(tasks)) for text in instructions], lengths)
+        for name, offset in (("index", frames), ("episode_index", len(episodes)), ("task_index", numbers)):
             table = table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + offset))
         _write_frames(table.replace_schema_metadata(), schema.data_file(folder, number))
         files.append({"split": split, "episodes": len(lengths), "frames": len(table)})
         splits.setdefault(split, [len(episodes), 0])[1] = len(episodes) + len(lengths)
-        for length in lengths:
+        for length, instruction in zip(lengths, instructions, strict=True):
             episodes.append(
                 {
                     "episode_index": len(episodes),
-                    "tasks": [schema.TASK],
+                    "tasks": [instruction],
                     "length": length,
                     "dataset_from_index": frames,
                     "dataset_to_index": frames + length,
@@ -74,11 +82,11 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: B
             frames += length
     info = {
         "codebase_version": "v3.0",
-        "robot_type": "planar",
+        "robot_type": planned.robot.get("robot", "planar"),
         "fps": schema.FPS,
         "total_episodes": len(episodes),
         "total_frames": frames,
-        "total_tasks": 1,
+        "total_tasks": len(tasks),
         "chunks_size": schema.FILES_A_CHUNK,
         "splits": {split: f"{first}:{last}" for split, (first, last) in splits.items()},
         "data_path": schema.DATA_PATH,
@@ -87,13 +95,15 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, rig: Rig, body: B
     }
     meta, paths = folder / "meta", [schema.data_file(folder, number) for number in range(len(shards))]
     _write_frames(pa.Table.from_pylist(episodes), meta / "episodes/chunk-000/file-000.parquet")
-    pd.DataFrame({"task_index": [0]}, index=pd.Index([schema.TASK], name="task")).to_parquet(meta / "tasks.parquet")
+    pd.DataFrame({"task_index": list(tasks.values())}, index=pd.Index(list(tasks), name="task")).to_parquet(
+        meta / "tasks.parquet"
+    )
     documents = {
         "info": info,
         "stats": {name: _statistics(paths, name, feature) for name, feature in features.items()},
         "wayforge": {
             "format_version": schema.FORMAT_VERSION,
-            **asdict(schema.Description(rig, body, scenes, fingerprints, files)),
+            **asdict(replace(planned, fingerprints=fingerprints, files=files)),
         },
     }
     for name, document in documents.items():

@@ -5,6 +5,7 @@ from statistics import fmean, stdev
 
 _Z = 1.959964
 RATES, MEANS = ("sr", "osr", "cr"), ("spl", "ne")
+TRAVERSE_RATES = ("sr_1m", "falls", "untouched", "reference_clear", "kept")
 
 
 def wilson(hits: float, count: int) -> tuple[float, float]:
@@ -14,19 +15,21 @@ def wilson(hits: float, count: int) -> tuple[float, float]:
 
 
 def summarise(records: list[dict]) -> dict:
-    """SR, OSR and CR with Wilson intervals; SPL and NE with normal ones."""
-    count = len(records)
-    values = {name: [float(record[name]) for record in records] for name in RATES + MEANS}
+    """Rates with Wilson intervals, and SPL and NE with normal ones. Traverse episodes are also scored by obstacle."""
+    outcomes = [record["outcome"] for record in records]
+    score = _scores(records) | {"outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))}}
+    if "kinds" not in records[0]:
+        return score | {"slight_detours": sum(record["slight_detour"] for record in records)}
+    kinds = sorted({kind for record in records for kind in record["kinds"]})
+    return score | {"by_kind": {kind: _scores([one for one in records if kind in one["kinds"]]) for kind in kinds}}
+
+
+def _scores(records: list[dict]) -> dict:
+    count, rates = len(records), [name for name in RATES + TRAVERSE_RATES if name in records[0]]
+    values = {name: [float(record[name]) for record in records] for name in (*rates, *MEANS)}
     means = {name: fmean(column) for name, column in values.items()}
-    intervals = {name: wilson(sum(values[name]), count) for name in RATES}
+    intervals = {name: wilson(sum(values[name]), count) for name in rates}
     for name in MEANS:
         half = _Z * stdev(values[name]) / math.sqrt(count) if count > 1 else means[name]
         intervals[name] = max(means[name] - half, 0.0), means[name] + half
-    outcomes = [record["outcome"] for record in records]
-    return {
-        "episodes": count,
-        **means,
-        "intervals": intervals,
-        "slight_detours": sum(record["slight_detour"] for record in records),
-        "outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))},
-    }
+    return {"episodes": count, **means, "intervals": intervals}

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from wayforge.contracts.cameras import Camera, Rig
 from wayforge.contracts.frames import to_world
 from wayforge.tasks.site import Site
-from wayforge.world.walkability import OCCUPIED, PROHIBITED
+from wayforge.world.walkability import OCCUPIED, PROHIBITED, Walkability
 
 _KEY = {
     "the robot fits": (247, 246, 240),
@@ -19,13 +19,12 @@ _MARGIN = 1.0  # m
 
 
 class MapPicture:
-    """A site's walkability, cropped to `around` [N, 2] or else to its floor, and at most `size` pixels a side."""
+    """A map, cropped to `around` [N, 2] or else to its floor, and at most `size` pixels a side."""
 
-    def __init__(self, site: Site, size: int, around: np.ndarray | None = None) -> None:
-        grid = self._grid = site.grid
-        fits = site.grid.room * grid.resolution > site.body.radius
+    def __init__(self, grid: Walkability, radius: float, size: int, around: np.ndarray | None = None) -> None:
+        self._grid, fits = grid, grid.room * grid.resolution > radius
         kinds = np.select(
-            [grid.cells == OCCUPIED, grid.cells == PROHIBITED, grid.main_space(site.body.radius), fits], [4, 3, 0, 2], 1
+            [grid.cells == OCCUPIED, grid.cells == PROHIBITED, grid.main_space(radius), fits], [4, 3, 0, 2], 1
         )
         points = np.argwhere(kinds < 4)[:, ::-1] if around is None else grid.to_grid(around)
         margin = _MARGIN / grid.resolution * (1 if around is None else 3)
@@ -43,10 +42,14 @@ class MapPicture:
         """Where world points [N, 2] are in the picture."""
         return (self._grid.to_grid(points) - [self.low[0], self.high[1]]) * [self._scale, -self._scale]
 
+    def polyline(self, points: np.ndarray) -> str:
+        """World points [N, 2] as SVG's `points`."""
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in self.pixels(points))
+
 
 def scene_picture(site: Site) -> Image.Image:
     """The map with a metre grid in world coordinates, beside six views from the numbered places."""
-    plan, rng = MapPicture(site, 900), np.random.default_rng(0)
+    plan, rng = MapPicture(site.grid, site.body.radius, 900), np.random.default_rng(0)
     roomy = site.grid.main_space(site.body.radius) * np.minimum(site.grid.room * site.grid.resolution, 1) ** 4
     spots = np.argwhere(roomy)[:, ::-1] + 0.5
     places = (

@@ -3,6 +3,7 @@
 import base64
 import io
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -19,11 +20,15 @@ _MOST_FRAMES, _FILM_HEIGHT = 80, 128
 
 
 def render_report(facts: dict, curves: dict[str, list[dict]], records: list[dict], rig: Rig, body: Body) -> str:
-    environment = Environment(loader=PackageLoader("wayforge.evaluation", "."), autoescape=True)
-    environment.filters["percent"] = lambda share: f"{100 * share:.1f}%"
     plots = [_plot(name, rows, "reward" if name == "grpo" else "loss") for name, rows in curves.items() if rows]
     episodes = [_film(record, rig, body) for record in _worth_watching(records)]
-    return environment.get_template("report.html.j2").render(**facts, plots=plots, episodes=episodes, cameras=rig.names)
+    return render_page("report.html.j2", facts | {"plots": plots, "episodes": episodes, "cameras": rig.names})
+
+
+def render_page(template: str, facts: dict) -> str:
+    environment = Environment(loader=PackageLoader("wayforge.evaluation", "."), autoescape=True)
+    environment.filters["percent"] = lambda share: f"{100 * share:.1f}%"
+    return environment.get_template(template).render(facts)
 
 
 def _worth_watching(records: list[dict]) -> list[dict]:
@@ -41,7 +46,7 @@ def _film(record: dict, rig: Rig, body: Body) -> dict:
         np.array(record["path"]),
         np.array([record["episode"]["goal"]]),
     )
-    plan = MapPicture(site, 640, np.vstack([path[:, :2], goal]))
+    plan = MapPicture(site.grid, body.radius, 640, np.vstack([path[:, :2], goal]))
     decisions = np.array(record["pixels"]).reshape(-1, 4)
     decisions = np.vstack([decisions[:: len(decisions) // _MOST_FRAMES + 1], [len(path) - 1, np.nan, np.nan, np.nan]])
     poses, pixels = path[decisions[:, 0].astype(int)], decisions[:, 1:]
@@ -50,11 +55,11 @@ def _film(record: dict, rig: Rig, body: Body) -> dict:
     places = [poses[:, :2], to_world(poses, np.array([0.5, 0])), to_world(poses, rig.ground_points(pixels))]
     frames = np.hstack([decisions[:, :1] * CONTROL_PERIOD, pixels, *map(plan.pixels, places)])
     return record | {
-        "map": _data_uri(plan.image, "png"),
+        "map": data_uri(plan.image, "png"),
         "size": plan.image.size,
-        "line": " ".join(f"{x:.1f},{y:.1f}" for x, y in plan.pixels(path[:, :2])),
+        "line": plan.polyline(path[:, :2]),
         "goal": plan.pixels(goal)[0].tolist(),
-        "strip": _data_uri(strip, "jpeg"),
+        "strip": data_uri(strip, "jpeg", quality=88, subsampling=0),
         "aspect": len(rig.cameras) * rig.width / rig.height,
         "frames": np.nan_to_num(frames, nan=-2).round(3).tolist(),
     }
@@ -67,7 +72,7 @@ def _plot(name: str, rows: list[dict], measure: str) -> dict:
     return {"title": f"{name} {measure}", "line": line, "first": values[0], "last": values[-1], "steps": int(steps[-1])}
 
 
-def _data_uri(image: Image.Image, kind: str) -> str:
+def data_uri(image: Image.Image, kind: str, **options: Any) -> str:
     encoded = io.BytesIO()
-    image.save(encoded, kind, quality=88, subsampling=0)
+    image.save(encoded, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

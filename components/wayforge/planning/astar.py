@@ -20,9 +20,17 @@ def crowding(gap: float) -> float:
 
 
 def plan_route(
-    grid: Walkability, start: np.ndarray, goal: np.ndarray, radius: float, clearance_weight: float = 0.0
+    grid: Walkability,
+    start: np.ndarray,
+    goal: np.ndarray,
+    radius: float,
+    clearance_weight: float = 0.0,
+    decay: float = 0.0,
 ) -> np.ndarray:
-    """The route [N, 2] that minimises length x (1 + `clearance_weight` x crowding). Unweighted, it is taut."""
+    """The route [N, 2] that minimises length x (1 + `clearance_weight` x crowding). Unweighted, it is taut.
+
+    With a `decay` in metres, crowding is exp(-distance to an obstacle / decay), as in TANGO's eq. 1.
+    """
     for name, point in (("start", start), ("goal", goal)):
         if not grid.sweeps_clear(point, point, radius):
             raise InputError(
@@ -30,7 +38,7 @@ def plan_route(
                 "`wayforge scene show` draws where the robot fits."
             )
     ends = grid.to_grid(np.array([start[:2], goal[:2]], float))
-    route = _search(grid.room, ends, radius / grid.resolution, grid.resolution, float(clearance_weight))
+    route = _search(grid.room, ends, radius / grid.resolution, grid.resolution, float(clearance_weight), decay)
     if not len(route):
         raise InputError(
             f"the goal ({goal[0]:g}, {goal[1]:g}) is unreachable from ({start[0]:g}, {start[1]:g}) for a robot of "
@@ -46,7 +54,9 @@ def route_length(route: np.ndarray) -> float:
 
 
 @njit(cache=True)
-def _search(room: np.ndarray, ends: np.ndarray, radius: float, resolution: float, weight: float) -> np.ndarray:
+def _search(
+    room: np.ndarray, ends: np.ndarray, radius: float, resolution: float, weight: float, decay: float
+) -> np.ndarray:
     (x0, y0), (x1, y1) = ends
     if weight == 0 and segment_clear(room, x0, y0, x1, y1, radius):
         return ends
@@ -80,7 +90,8 @@ def _search(room: np.ndarray, ends: np.ndarray, radius: float, resolution: float
                 there, other = room_at(room, i + di, j + dj), cell + dj * columns + di
                 if there == 0 or there < radius - 1e-4 or closed[other]:
                     continue
-                total = cost[cell] + math.hypot(di, dj) * (1 + weight * crowding((there - radius) * resolution))
+                crowded = math.exp(-there * resolution / decay) if decay else crowding((there - radius) * resolution)
+                total = cost[cell] + math.hypot(di, dj) * (1 + weight * crowded)
                 if 0 < cost[other] <= total:
                     continue
                 tight = min(there, room[j, i]) ** 2 <= radius**2 + 0.51

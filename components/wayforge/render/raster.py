@@ -154,7 +154,13 @@ def rasterise(bvh: Bvh, view: np.ndarray, one_sided: bool, stack: np.ndarray, bu
     for row in range(buffer.shape[0]):
         for column in range(buffer.shape[1]):
             buffer[row, column] = 0
-    stack[0], pending = 0, 1
+    draw_tree(bvh, 0, view, one_sided, stack, buffer)
+
+
+@kernel
+def draw_tree(bvh: Bvh, root: int, view: np.ndarray, one_sided: bool, stack: np.ndarray, buffer: np.ndarray) -> None:
+    """Add what lies under the node `root` to the buffer."""
+    stack[0], pending = root, 1
     while pending:
         pending -= 1
         node = uint32(stack[uint32(pending)])

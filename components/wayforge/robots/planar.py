@@ -6,19 +6,18 @@ import numpy as np
 
 from wayforge.contracts.frames import compose
 from wayforge.contracts.robot import CONTROL_PERIOD, Body
-from wayforge.robots.odometry import OdometryNoise
+from wayforge.robots.odometry import Odometry, OdometryNoise
 from wayforge.world.walkability import Walkability
 
 
 class PlanarRobot:
-    """Its odometry frame is its own first pose, so nothing that it reports reveals the world frame."""
-
     def __init__(self, body: Body, grid: Walkability, pose: np.ndarray, noise: OdometryNoise, seed: int) -> None:
         self.body, self.grid, self.pose = body, grid, pose
-        self.odometry, self.contact = np.zeros(3), False
-        self._rng = np.random.default_rng(seed)
-        self._scale = 1 + noise.scale * self._rng.standard_normal()
-        self._walk = np.array([noise.position, noise.position, noise.yaw])
+        self._odometry, self.contact = Odometry(noise, seed), False
+
+    @property
+    def odometry(self) -> np.ndarray:
+        return self._odometry.pose
 
     def move(self, motion: np.ndarray) -> None:
         """One control period of a body-frame motion. On contact the robot stays where it was."""
@@ -30,9 +29,5 @@ class PlanarRobot:
         if not self.grid.sweeps_clear(self.pose, reached, self.body.radius):
             self.contact = True
             return
-        drift = (
-            self._walk
-            * self._rng.standard_normal(3)
-            * np.sqrt([distance * share] * 2 + [distance * share + abs(limited[2])])
-        )
-        self.pose, self.odometry = reached, compose(self.odometry, limited * [self._scale, self._scale, 1] + drift)
+        self.pose = reached
+        self._odometry.advance(limited)

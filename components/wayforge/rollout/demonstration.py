@@ -23,6 +23,7 @@ class Demonstration:
     """The other features of `data.schema`, each [N, ...]."""
     fingerprint: str
     """That of the scene."""
+    instruction: str = "Go to the goal point."
 
 
 def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
@@ -34,11 +35,7 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
     )
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
 
-    spread = np.array([variation.mount_angle, variation.mount_angle, variation.mount_height])
-    mounts = rig.mounts + rng.uniform(-spread, spread, rig.mounts.shape)
-    # Exposure wanders from frame to frame and camera to camera, around the episode's own level and colour cast.
-    level = variation.exposure * (rng.uniform(-1, 0.5) + rng.uniform(-0.25, 0.25, 3))
-    gains = np.exp(level + variation.exposure * rng.uniform(-0.3, 0.3, (len(poses), len(mounts), 1)))
+    mounts, gains = vary_cameras(rig, len(poses), variation, rng)
     bearings = rig.column_bearings(RANGE_COLUMNS) + (mounts - rig.mounts)[:, :1]
     all_mounts = np.broadcast_to(mounts, gains.shape)
     columns = {
@@ -56,6 +53,18 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
         "world.mounts": all_mounts,
     }
     return Demonstration(site.look(rig, poses, all_mounts, gains), columns, site.scene.fingerprint)
+
+
+def vary_cameras(
+    rig: Rig, frames: int, variation: Variation, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One episode's mounts [V, 3], and its gains [frames, V, 3]."""
+    spread = np.array([variation.mount_angle, variation.mount_angle, variation.mount_height])
+    mounts = rig.mounts + rng.uniform(-spread, spread, rig.mounts.shape)
+    # Exposure wanders from frame to frame and camera to camera, around the episode's own level and colour cast.
+    level = variation.exposure * (rng.uniform(-1, 0.5) + rng.uniform(-0.25, 0.25, 3))
+    gains = np.exp(level + variation.exposure * rng.uniform(-0.3, 0.3, (frames, len(mounts), 1)))
+    return mounts, gains
 
 
 class _Driver:

@@ -10,6 +10,7 @@ from wayforge.render.raycast import RayCaster
 from wayforge.render.renderer import Device, Renderer, rig_views
 from wayforge.world.footprint import STEP_HEIGHT
 from wayforge.world.procedural.kinds import is_generated
+from wayforge.world.scene import Scene
 from wayforge.world.sources import open_scene
 
 
@@ -21,11 +22,14 @@ class Site:
 
     @cached_property
     def renderer(self) -> Renderer:
+        return self.renderer_of(self.scene)
+
+    def renderer_of(self, scene: Scene) -> Renderer:
         if self._device == "cuda":
             from wayforge.render.cuda import CudaRenderer
 
-            return CudaRenderer(self.scene)
-        return Renderer(self.scene, self._threads)
+            return CudaRenderer(scene)
+        return Renderer(scene, self._threads)
 
     def look(
         self, rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None

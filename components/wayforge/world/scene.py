@@ -5,7 +5,7 @@ import json
 import tempfile
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,12 @@ class Mesh:
     textures: list[np.ndarray]
     one_sided: bool = False
     """Every triangle is known to face outwards, so its back need not be drawn."""
+
+    def joined(self, other: "Mesh", first_instance: int) -> "Mesh":
+        """Both meshes. `other` has a texture and an object for every triangle; its objects are numbered anew."""
+        other = replace(other, texture=other.texture + len(self.textures), instance=other.instance + first_instance)
+        arrays = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _MESH_ARRAYS}
+        return Mesh(**arrays, textures=self.textures + other.textures, one_sided=self.one_sided and other.one_sided)
 
 
 @dataclass(frozen=True)

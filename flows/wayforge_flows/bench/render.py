@@ -76,9 +76,7 @@ class TunedMujoco:
 
             self._gl = mujoco.GLContext(views.width, views.height)
         except Exception as error:
-            raise InputError(
-                f"the peer needs the `bench` extra and OSMesa (apt install libosmesa6): {error}"
-            ) from error
+            raise InputError(f"the peer needs OSMesa (apt install libosmesa6): {error}") from error
         self._gl.make_current()
         self._mujoco, self._model = mujoco, _compile(mujoco, mesh, views)
         self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, self._model.ngeom + 10)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from wayforge.contracts.errors import InputError
-from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Workspace
+from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Tracker, Workspace, as_overrides
 
 app = typer.Typer()
 _EPISODES_A_SCENE = 3
@@ -19,20 +19,21 @@ def evaluate(
     policy: Annotated[
         str, typer.Option(help="A checkpoint folder, models:/ URI, Triton URL, module:Class, expert or straight.")
     ],
-    task: Literal["point"] = "point",
+    task: Annotated[Literal["point", "traverse"] | None, typer.Option(help="By default, the preset's.")] = None,
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes. By default, generated test scenes.")
     ] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="300 by default.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     control: Annotated[
-        Literal["no-pixel", "shuffled-images"] | None, typer.Option(help="Take part of the input away.")
+        Literal["no-pixel", "shuffled-images", "no-editing"] | None, typer.Option(help="Take part of the method away.")
     ] = None,
     episode_file: Annotated[Path | None, typer.Option(help="Run these frozen episodes.")] = None,
     save_episodes: Annotated[Path | None, typer.Option(help="Freeze the episodes in this file.")] = None,
     records: Annotated[
         Path | None, typer.Option(help="Write every episode's path and pixel goals to this file.")
     ] = None,
+    tracker: Tracker = None,
     as_json: Json = False,
     preset: Preset = None,
     workspace: Workspace = None,
@@ -40,7 +41,7 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Score a policy in closed loop."""
-    from wayforge.evaluation.metrics import MEANS, RATES, summarise
+    from wayforge.evaluation.metrics import summarise
     from wayforge.machine import cores
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers
@@ -51,13 +52,14 @@ def evaluate(
         raise InputError(f"unexpected argument {context.args[0]}. Scene folders go after --scenes.")
     if episode_file and (scenes or episodes):
         raise InputError("--episode-file fixes the scenes and the episodes. Leave out --scenes and --episodes.")
-    if control and policy == "expert":
-        raise InputError("the expert sees no images and uses no pixel, so --control cannot apply to it.")
-    settings, folder = load_config(
-        preset, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], workspace
-    )
+    given = as_overrides({"seed": seed, "task": task, "humanoid.tracker": tracker})
+    settings, folder = load_config(preset, config, [*(overrides or []), *given], workspace)
+    if control and (settings.task, policy == "expert") != (
+        ("traverse", True) if control == "no-editing" else ("point", False)
+    ):
+        raise InputError("--control no-editing is for the traverse expert, and the others for point-goal policies.")
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
-    if settings.body == type(settings.body)():
+    if settings.task == "point" and settings.body == type(settings.body)():
         settings = settings.model_copy(update={"body": trained_body(policy) or settings.body})
     test = settings.scenes.test
     if scenes:
@@ -67,7 +69,7 @@ def evaluate(
     if episode_file:
         from wayforge.evaluation.benchmark import load_episodes
 
-        count = len(load_episodes(episode_file))
+        count = len(load_episodes(episode_file, settings.task))
     batches = trials(settings, policy, test.sources("test", settings.seed), count, control, episode_file)
     with Workers(min(settings.workers or cores(), len(batches))) as workers:
         results = [record for batch in workers.run(batches) for record in batch]
@@ -75,7 +77,7 @@ def evaluate(
     if save_episodes:
         from wayforge.evaluation import benchmark
 
-        benchmark.save_episodes(results, save_episodes)
+        benchmark.save_episodes(results, save_episodes, settings.task)
     if records:
         records.write_text(json.dumps(results))
     if errors := [record["error"] for record in results if record["error"]]:
@@ -84,13 +86,18 @@ def evaluate(
             err=True,
         )
     score = summarise(results) | conditions(settings)
-    if slight := score["slight_detours"]:
+    if slight := score.get("slight_detours"):
         typer.echo(f"warning: the scenes are so open that {slight} episodes have a detour of under 10%.", err=True)
     if as_json:
         brief = [{key: value for key, value in record.items() if key not in ("path", "pixels")} for record in results]
         print(json.dumps(score | {"per_episode": brief}))
         return
     print(f"{count} episodes: " + ", ".join(f"{number} {outcome}" for outcome, number in score["outcomes"].items()))
-    for name in RATES + MEANS:
-        low, high = score["intervals"][name]
-        print(f"{name.upper():<4}{score[name]:6.3f}  ({low:.3f} to {high:.3f})")
+    kinds = score.get("by_kind", {})
+    if kinds:
+        print(f"{score['robot']:<40}" + "".join(f"{kind:>8}" for kind in kinds))
+    for name, (low, high) in score["intervals"].items():
+        print(
+            f"{name.upper():<16}{score[name]:6.3f}  ({low:.3f} to {high:.3f})"
+            + "".join(f"{own[name]:8.3f}" for own in kinds.values())
+        )

@@ -1,13 +1,12 @@
 """The whole flow, and each stage alone."""
 
 import importlib
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wayforge_flows.cli.options import ConfigFile, Overrides, Preset, Workspace
+from wayforge_flows.cli.options import ConfigFile, Overrides, Preset, Workspace, as_overrides
 
 app = typer.Typer()
 
@@ -27,10 +26,19 @@ def run(
 
         with prefect_api(folder):
             summary = navigator(preset, str(folder), str(config) if config else None, overrides)
-    score, registry, served = summary["evaluation"]["point"], summary["registry"], summary["triton"]
+    score = summary["evaluation"][settings.task]
     low, high = score["intervals"]["sr"]
     print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
-    version = f"{settings.registry.name} version {registry['versions'][registry['chosen']]} ({registry['chosen']})"
+    if settings.task == "traverse":
+        kept, tried = (summary["generated"][key] for key in ("episodes", "tried"))
+        print(f"That is the expert on the {score['robot']}. The dataset keeps {kept} of {tried} motions.")
+    else:
+        _print_release(settings.registry.name, summary["registry"], summary["triton"], folder)
+    print(f"Report: {folder / 'report.html'}")
+
+
+def _print_release(name: str, registry: dict, served: dict, folder: Path) -> None:
+    version = f"{name} version {registry['versions'][registry['chosen']]} ({registry['chosen']})"
     print(
         f"{version} was promoted to champion."
         if registry["promoted"]
@@ -40,8 +48,7 @@ def run(
         print(f"Triton did not run: {served['unavailable']}")
     else:
         print(f"Through Triton, {served['same_as_in_process']} of {served['episodes']} drove exactly as in process.")
-        print(f"Serve:  wayforge serve --policy models:/{settings.registry.name}@champion --workspace {folder}")
-    print(f"Report: {folder / 'report.html'}")
+        print(f"Serve:  wayforge serve --policy models:/{name}@champion --workspace {folder}")
 
 
 def _run_stages(
@@ -52,6 +59,10 @@ def _run_stages(
     from wayforge_flows.workspace import claimed
 
     settings, folder = load_config(preset, config, overrides, workspace)
+    if settings.task == "traverse" and names[-1] == "score.Report":
+        names = ["traverse.ExpertReport"]
+    elif settings.task == "traverse" and names[-1] == "train.Train":
+        names = names[-1:]  # refused at once, not after validation
     with claimed(folder):
         for name in names:
             module, kind = name.split(".")
@@ -81,7 +92,7 @@ def train(
     init: Annotated[str | None, typer.Option(help="Continue this checkpoint folder or models:/ URI.")] = None,
 ) -> None:
     """Train both systems by imitation, on data that has passed validation."""
-    overrides = [*(overrides or []), *([f"sft.init={json.dumps(init, ensure_ascii=False)}"] if init else [])]
+    overrides = [*(overrides or []), *as_overrides({"sft.init": init})]
     _run_stages(["validate.Validate", "train.Train"], preset, workspace, config, overrides)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset
+from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Tracker, as_overrides
 
 app = typer.Typer()
 
@@ -42,10 +42,12 @@ def doctor(as_json: Json = False) -> None:
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "grpo"],
+    name: Literal["render", "grpo", "pet"],
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
     ] = None,
+    tracker: Tracker = None,
+    overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
     """Time a part of Wayforge beside its peer. The first case is the headline."""
@@ -53,13 +55,17 @@ def bench(
         from wayforge_flows.bench.render import measure
 
         cases = measure([*(scenes or []), *map(Path, context.args)])
+    elif name == "pet":
+        from wayforge_flows.bench.pet import measure_pet
+
+        cases = measure_pet([*(overrides or []), *as_overrides({"humanoid.tracker": tracker})])
     else:
         from wayforge_flows.bench.grpo import measure_grpo
 
         cases = measure_grpo()
-    cases = [case | {"speedup": case["ours"] / case["peer"]} for case in cases]
+    cases = [{"speedup": case["ours"] / case["peer"]} | case for case in cases]
     if as_json:
         print(json.dumps({key: cases[0][key] for key in ("ours", "peer", "unit", "speedup")} | {"cases": cases}))
     else:
         for case in cases:
-            print("{name:<32} {ours:8.0f} against {peer:6.0f} {unit}  {speedup:5.1f}x".format(**case))
+            print("{name:<32} {ours:8.4g} against {peer:6.4g} {unit}  {speedup:5.1f}x".format(**case))

@@ -8,6 +8,7 @@ from typing import Any
 
 from wayforge.tasks.splits import SceneSet
 from wayforge_flows.stage import Stage
+from wayforge_flows.trial import robot_conditions
 
 SIMULATION = tuple(
     f"wayforge.{layer}" for layer in ("contracts", "world", "planning", "render", "robots", "tasks", "rollout")
@@ -19,16 +20,15 @@ def imported_files(*sets: SceneSet) -> list[Path]:
 
 
 class Generate(Stage):
-    name, folder = "generate", "dataset"
-    sources = (*SIMULATION, "wayforge.data.writer", "wayforge.data.schema")
+    name, folder, tasks = "generate", "dataset", ("point", "traverse")
+    sources = (*SIMULATION, "wayforge.data.writer", "wayforge.data.schema", "wayforge.data.attempts")
 
     def settings(self) -> Any:
         config = self.config
         return (
             config.seed,
             config.renderer,
-            config.rig,
-            config.body,
+            (config.rig, config.body) if config.task == "point" else config.humanoid,
             config.scenes.train,
             config.scenes.test,
             config.terms,
@@ -36,7 +36,8 @@ class Generate(Stage):
         )
 
     def inputs(self) -> list[Path]:
-        return imported_files(self.config.scenes.train, self.config.scenes.test)
+        robot = self.config.humanoid.files if self.config.task == "traverse" else []
+        return [*imported_files(self.config.scenes.train, self.config.scenes.test), *robot]
 
     @cached_property
     def _layout(self) -> tuple[list[str], list[tuple[str, list[int], int]]]:
@@ -67,27 +68,63 @@ class Generate(Stage):
     def plan(self) -> int:
         return len(self._layout[1])
 
+    def _visits(self, index: int) -> Iterator[tuple[int, str, range]]:
+        """A shard's scenes: each one's index, its name, and the numbers of its episodes."""
+        sources, shards = self._layout
+        _, scenes, number = shards[index]
+        for scene, group in groupby(scenes):
+            count = len(list(group))
+            yield scene, sources[scene], range(number, number + count)
+            number += count
+
     def run_shard(self, index: int, work: Path) -> None:
+        record = self._record_points if self.config.task == "point" else self._record_traversals
+        record(self._visits(index), work / f"{index}.parquet")
+
+    def _record_points(self, visits: Iterator[tuple[int, str, range]], path: Path) -> None:
         from wayforge.data.writer import write_shard
-        from wayforge.rollout.demonstration import Demonstration, demonstrate
+        from wayforge.rollout.demonstration import demonstrate
         from wayforge.tasks.point import sample_episodes
         from wayforge.tasks.site import Site
 
-        config, (sources, shards) = self.config, self._layout
+        config = self.config
+        sites = ((scene, Site(source, config.body, config.renderer), numbers) for scene, source, numbers in visits)
+        shown = (
+            (scene, demonstrate(site, episode, config.rig, config.terms, config.generate.variation))
+            for scene, site, numbers in sites
+            for episode in sample_episodes(site, numbers, config.seed)
+        )
+        write_shard(path, config.rig, shown, "point")
 
-        def demonstrations(scenes: list[int], number: int) -> Iterator[tuple[int, Demonstration]]:
-            for scene, group in groupby(scenes):
-                site, count = Site(sources[scene], config.body, config.renderer), len(list(group))
-                for episode in sample_episodes(site, range(number, number + count), config.seed):
-                    yield scene, demonstrate(site, episode, config.rig, config.terms, config.generate.variation)
-                number += count
+    def _record_traversals(self, visits: Iterator[tuple[int, str, range]], path: Path) -> None:
+        from wayforge.data.attempts import write_attempts
+        from wayforge.rollout.pet import attempt
+        from wayforge.tasks.site import Site
+        from wayforge.tasks.traverse import BODY, sample_traversals
 
-        write_shard(work / f"{index}.parquet", config.rig, demonstrations(*shards[index][1:]))
+        config = self.config
+        sites = ((scene, Site(source, BODY, config.renderer), numbers) for scene, source, numbers in visits)
+        tried = (
+            (scene, episode, attempt(site, episode, config.humanoid, config.terms, config.generate.variation))
+            for scene, site, numbers in sites
+            for episode in sample_traversals(site, numbers, config.seed)
+        )
+        write_attempts(path, config.humanoid.rig, tried)
 
     def finalise(self, work: Path, output: Path) -> dict:
+        from wayforge.data.schema import Description
         from wayforge.data.writer import finalise
 
-        sources, shards = self._layout
+        config, (sources, shards) = self.config, self._layout
         files = [(split, work / f"{index}.parquet") for index, (split, *_) in enumerate(shards)]
-        info = finalise(files, output, self.config.rig, self.config.body, sources)
-        return {"scenes": len(sources), "episodes": info["total_episodes"], "frames": info["total_frames"]}
+        planned, tallies = Description(config.rig, config.body, sources, [], []), {}
+        if config.task == "traverse":
+            from wayforge.data.attempts import gather_attempts
+            from wayforge.tasks.traverse import BODY
+
+            planned = Description(
+                config.humanoid.rig, BODY, sources, [], [], config.task, robot_conditions(config.humanoid)
+            )
+            tallies = gather_attempts([path for _, path in files], output)
+        info = finalise(files, output, planned)
+        return {"scenes": len(sources), "episodes": info["total_episodes"], "frames": info["total_frames"], **tallies}

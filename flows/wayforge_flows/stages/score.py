@@ -15,7 +15,7 @@ from wayforge_flows.trial import Trial, trials
 TRAINED: dict[str, type[Stage]] = {"sft": Train, "grpo": Posttrain}
 
 
-class _Scoring(Stage):
+class Scoring(Stage):
     """Its output has a `<name>.json` of episode records for each thing scored."""
 
     split: ClassVar[Split]
@@ -69,7 +69,7 @@ def choose(scores: dict[str, dict], grpo_finite: bool) -> str:
     return "grpo" if grpo_finite and scores["grpo"]["sr"] >= scores["sft"]["sr"] else "sft"
 
 
-class Gate(_Scoring):
+class Gate(Scoring):
     name, folder, split = "gate", "gate", "validation"
 
     def subjects(self) -> dict[str, list[Trial]]:
@@ -80,7 +80,7 @@ class Gate(_Scoring):
         return {"scores": scores, "chosen": choose(scores, self.result_of(Posttrain)["finite"])}
 
 
-class Report(_Scoring):
+class Report(Scoring):
     name, folder, split = "report", "evaluation", "test"
 
     def inputs(self) -> list[Path]:

@@ -17,7 +17,7 @@ def training_sets(stage: Stage) -> dict[Path, float]:
 
 
 class Validate(Stage):
-    name, folder = "validate", "validation"
+    name, folder, tasks = "validate", "validation", ("point", "traverse")
     sources = (*SIMULATION, "wayforge.data")
 
     def settings(self) -> Any:
@@ -49,17 +49,16 @@ class Validate(Stage):
         from wayforge.data.validation import validate_tables
         from wayforge.world.sources import open_scene
 
-        parts = {
-            name: [pd.read_parquet(path) for path in sorted(work.glob(f"{name}-*"))]
-            for name in ("files", "frames", "scenes")
-        }
+        parts: dict[str, list] = {"scenes": []}
+        for path in sorted(work.glob("*.parquet")):
+            parts.setdefault(path.name.split("-")[0], []).append(pd.read_parquet(path))
         held_out = [
             {"name": source, "split": split, "fingerprint": open_scene(source).fingerprint, "episodes": []}
             for split in ("validation", "test")
             for source in getattr(self.config.scenes, split).sources(split, self.config.seed)
         ]
         parts["scenes"].append(pd.DataFrame(held_out))
-        tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items() if own}
+        tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
         failures, rejected = validate_tables(tables, output / "docs"), self.workspace / "validation-failed"
         shutil.rmtree(rejected, ignore_errors=True)
         if failures:

@@ -23,6 +23,8 @@ class SlowConfig(Settings):
     """The grid of pixels that an answer can name."""
     revisit_penalty: NonNegativeFloat = 1.5
     """Log-odds taken from a direction each time that it was chosen at the same place before."""
+    retreat_penalty: NonNegativeFloat = 1.5
+    """Log-odds taken from heading away from the goal, for each metre past a usual detour that it has receded."""
 
 
 class FastConfig(Settings):

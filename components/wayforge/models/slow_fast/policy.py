@@ -16,6 +16,7 @@ from wayforge.models.slow_fast.slow import SlowSystem
 
 _SAME_PLACE, _SAME_WAY = 0.9, 0.6  # m and rad: the spreads within which a decision counts as a repeat
 _RECENT = 3  # the latest decisions are progress, not repeats
+_USUAL_DETOUR = 4.0  # m by which a good route may take the robot away from its goal
 
 
 class SlowFastPolicy:
@@ -45,8 +46,12 @@ class SlowFastPolicy:
         )
         trail = to_body(poses, trail.reshape(-1, len(poses), 3)).transpose(1, 0, 2)
         given = SlowInput(images, goals, self._carry(latest, poses), trail, self._history(observations, states))
-        reluctance = np.array([self._repeats(pose, state) for pose, state in zip(poses, states, strict=True)])
-        pixels = self.slow.decide(given, self.config.slow.revisit_penalty * reluctance)
+        reluctance = [
+            self.config.slow.revisit_penalty * self._repeats(seen.odometry, state)
+            + self.config.slow.retreat_penalty * self._retreat(seen, state)
+            for seen, state in zip(observations, states, strict=True)
+        ]
+        pixels = self.slow.decide(given, np.array(reluctance))
         return [Decision(seen, pixel) for seen, pixel in zip(observations, pixels, strict=True)]
 
     def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[ActionChunk]:
@@ -91,6 +96,16 @@ class SlowFastPolicy:
             for ago in self.config.history
         ]
         return np.array(views, np.uint8).reshape(-1, len(states), self.rig.height, self.rig.width, 3).swapaxes(0, 1)
+
+    def _retreat(self, seen: Observation, state: EpisodeState) -> np.ndarray:
+        """[directions]: how far each points away from the goal, times the ground lost since the nearest approach."""
+        passed = np.array([seen.odometry, *(past.reference.odometry for past in state.decisions)])
+        distances, towards = (
+            np.linalg.norm(passed[:, :2] - seen.goal, axis=1),
+            bearing(to_body(seen.odometry, seen.goal)),
+        )
+        lost = max(distances[0] - distances.min() - _USUAL_DETOUR, 0)
+        return lost * (1 - np.cos(self.slow.vocabulary.direction_bearings - towards)) / 2
 
     def _repeats(self, pose: np.ndarray, state: EpisodeState) -> np.ndarray:
         """[directions]: how often each was chosen from about here before. Coming back shows that it led nowhere."""

@@ -23,9 +23,11 @@ def _prism(ring: np.ndarray) -> np.ndarray:
 
 
 _TURN = np.arange(8) * np.pi / 4
+_COLUMN = _prism(np.column_stack([np.cos(_TURN), np.sin(_TURN)]) / 2)
 _SHAPES = (
     _prism(np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])),
-    _prism(np.column_stack([np.cos(_TURN), np.sin(_TURN)]) / 2),
+    _COLUMN,
+    _COLUMN[..., [1, 2, 0]] + [0, -0.5, 0.5],
 )
 
 
@@ -50,19 +52,29 @@ class Builder:
 
     def box(
         self, x: float, y: float, width: float, depth: float, low: float, high: float, material: Material,
-        *, rounded: bool = False, taper: float = 1.0,
+        *, rounded: bool = False, lying: bool = False, taper: float = 1.0,
     ) -> None:  # fmt: skip
-        """A box, or a column if `rounded`, centred on (x, y). Its top is `taper` times the size of its base."""
+        """A box centred on (x, y), its top `taper` times its base. `rounded` is a column, and `lying` one along y."""
         px, py, yaw = self.pose
         cos, sin = math.cos(yaw), math.sin(yaw)
         sheet = self._textures.setdefault((material.family, material.variant), len(self._textures))
         place = (px + cos * x - sin * y, py + sin * x + cos * y, low, yaw)
         size = (width, depth, high - low, taper)
-        self._parts.append((rounded, *place, *size, *material.colour, sheet, material.scale, self._instance))
+        self._parts.append(
+            (2 if lying else rounded, *place, *size, *material.colour, sheet, material.scale, self._instance)
+        )
 
     def slab(self, rect: Rect, low: float, high: float, material: Material) -> None:
         x0, y0, x1, y1 = rect
         self.box((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, low, high, material)
+
+    def boxes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The box [N, 7] around each part, as in `world.solids`, and the object [N] that it belongs to."""
+        parts = np.array(self._parts).reshape(-1, 15)
+        _, x, y, z, yaw, width, depth, height, taper = parts[:, :9].T
+        half = np.maximum(taper, 1) / 2
+        boxes = np.column_stack([x, y, z + height / 2, width * half, depth * half, height / 2, yaw])
+        return boxes, parts[:, 14].astype(int)
 
     def mesh(self) -> Mesh:
         parts = np.array(self._parts)

@@ -213,7 +213,7 @@ def _goods(job: Job, low: float, room: float) -> None:
 
 def _rack(job: Job) -> None:
     job.legs(0.08, job.height, job.material)
-    beam, pitch, lowest = job.palette("paint"), job.between(0.6, 1.2), job.between(0.1, 0.5)
+    beam, pitch, lowest = job.palette("paint"), job.between(0.6, 1.2), job.between(0.1, 0.78)
     for level in range(min(int(job.height / pitch), 3)):
         job.block(lowest + level * pitch, lowest + level * pitch + 0.08, beam)
         _goods(job, lowest + level * pitch + 0.08, pitch - 0.1)

@@ -1,0 +1,84 @@
+"""Whole-body motion, and what a policy that makes it sees and returns.
+
+A frame is 36 numbers: the pelvis's position and its wxyz quaternion, then the G1's 29 joint angles in MuJoCo's order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.frames import to_world
+from wayforge.contracts.policy import EpisodeState
+
+JOINTS, FRAME = 29, 36
+MOTION_RATE, TRACKER_RATE = 30, 50  # Hz
+CHUNK_PERIOD = 0.5  # s between two calls of the policy
+CHUNK_FRAMES = round(CHUNK_PERIOD * MOTION_RATE)
+
+
+@dataclass(frozen=True)
+class MotionObservation:
+    """All that a real G1 knows at one moment."""
+
+    time: float
+    images: np.ndarray
+    """[V, H, W, 3] uint8, in the rig's order."""
+    state: np.ndarray
+    """The robot's own frame, with its position and heading in the odometry frame, which drifts."""
+    instruction: str
+
+
+@dataclass(frozen=True)
+class MotionChunk:
+    frames: np.ndarray
+    """[N, FRAME] in the odometry frame, at `MOTION_RATE` from the observation's time. The last is held."""
+    stop: bool = False
+    """End the episode after this period."""
+
+
+@runtime_checkable
+class MotionPolicy(Protocol):
+    """A whole-body navigator, batched over episodes."""
+
+    rig: Rig | None
+
+    def act(self, observations: Sequence[MotionObservation], states: Sequence[EpisodeState]) -> Sequence[MotionChunk]:
+        """Frames beyond the next `CHUNK_PERIOD` are the tracker's look-ahead."""
+
+
+def euler(quaternions: np.ndarray) -> np.ndarray:
+    """Roll, pitch and yaw [..., 3] of wxyz quaternions [..., 4]."""
+    w, x, y, z = np.moveaxis(quaternions, -1, 0)
+    roll, yaw = (
+        np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
+        np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
+    )
+    return np.stack([roll, np.arcsin(np.clip(2 * (w * y - z * x), -1, 1)), yaw], -1)
+
+
+def planar(frames: np.ndarray) -> np.ndarray:
+    """The pose (x, y, yaw) of frames [..., FRAME]."""
+    return np.concatenate([frames[..., :2], euler(frames[..., 3:7])[..., 2:]], -1)
+
+
+def moved(pose: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Frames [..., FRAME] that are relative to the planar `pose`, in the frame that it is given in."""
+    result, turn = np.array(frames, float), np.exp(0.5j * pose[2])
+    result[..., :2] = to_world(pose, frames)
+    for real, imaginary in ((3, 6), (4, 5)):
+        pair = (frames[..., real] + 1j * frames[..., imaginary]) * turn
+        result[..., real], result[..., imaginary] = pair.real, pair.imag
+    return result
+
+
+def resample(frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Frames at `MOTION_RATE`, read at `times` seconds after the first. The last is held."""
+    at = np.clip(times * MOTION_RATE, 0, len(frames) - 1)
+    before, after = frames[at.astype(int)], frames[np.ceil(at).astype(int)]
+    after[:, 3:7] *= np.where((before[:, 3:7] * after[:, 3:7]).sum(1, keepdims=True) < 0, -1, 1)
+    between = before + (at % 1)[:, None] * (after - before)
+    between[:, 3:7] /= np.linalg.norm(between[:, 3:7], axis=1, keepdims=True)
+    return between

@@ -1,0 +1,1 @@
+"""The Unitree G1: its model, gait, motion editing and tracker."""

@@ -1,0 +1,73 @@
+"""The G1 among solid boxes: under physics behind a tracker, or placed on each frame."""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from wayforge.contracts.motion import TRACKER_RATE, resample
+from wayforge.robots.g1.model import TIMESTEP, link_of, world_model
+from wayforge.robots.g1.tracker import Tracker
+
+_SUBSTEPS = round(1 / (TRACKER_RATE * TIMESTEP))
+_LOOK_AHEAD = 1.0  # s of reference beyond a period that a tracker is given
+_LOWEST_PELVIS = 0.25  # m
+
+
+class Touch(NamedTuple):
+    time: float
+    link: str
+    box: int
+
+
+class G1:
+    """With a tracker, only the motors' limited torques, gravity and contacts move it. With None it is kinematic."""
+
+    def __init__(self, mjcf: str | None, boxes: np.ndarray, frame: np.ndarray, tracker: Tracker | None) -> None:
+        self.model, self.tracker, self._last_box = world_model(mjcf, boxes), tracker, len(boxes)
+        self.data = mujoco.MjData(self.model)
+        self.data.qpos = frame
+        self.frames, self.fell = [frame], False
+        """Where it has been, at `TRACKER_RATE`."""
+        self.touches: dict[int, Touch] = {}
+        """The first contact with each box."""
+        self._links = [link_of(self.model, geom) for geom in range(len(boxes) + 1, self.model.ngeom)]
+        if tracker:
+            self.model.actuator_gainprm[:, 0] = tracker.stiffness
+            self.model.actuator_biasprm[:, 1], self.model.actuator_biasprm[:, 2] = -tracker.stiffness, -tracker.damping
+
+    @property
+    def time(self) -> float:
+        return (len(self.frames) - 1) / TRACKER_RATE
+
+    def execute(self, frames: np.ndarray, seconds: float) -> None:
+        """Follow world frames at `MOTION_RATE`, the first of which is due now. A fall ends it early."""
+        model, data, steps = self.model, self.data, round(seconds * TRACKER_RATE)
+        reference = resample(frames, np.arange(steps + round(_LOOK_AHEAD * TRACKER_RATE)) / TRACKER_RATE)
+        if self.tracker:
+            self.tracker.follow(reference)
+        for step in range(steps):
+            if self.tracker:
+                data.ctrl = self.tracker.targets(step, data.qpos, data.qvel[3:])
+                for _ in range(_SUBSTEPS):
+                    mujoco.mj_step(model, data)
+                    self._feel()
+            else:
+                data.qpos = reference[step + 1]
+                mujoco.mj_kinematics(model, data)
+                mujoco.mj_collision(model, data)
+                self._feel()
+            self.frames.append(data.qpos.copy())
+            self.fell |= bool(data.qpos[2] < _LOWEST_PELVIS)
+            if self.fell:
+                return
+
+    def _feel(self) -> None:
+        for pair in self.data.contact.geom.tolist():
+            solid, part = sorted(pair)
+            if solid <= self._last_box:
+                link = self._links[part - self._last_box - 1]
+                if solid:
+                    self.touches.setdefault(solid - 1, Touch(self.time, link, solid - 1))
+                elif "ankle" not in link:
+                    self.fell = True
