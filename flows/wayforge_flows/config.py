@@ -51,7 +51,7 @@ class EvaluateConfig(Settings):
     batch: PositiveInt = 50
     """Episodes stepped together."""
     served_episodes: PositiveInt = 24
-    videos: NonNegativeInt = 6
+    videos: NonNegativeInt = 4
     """Of the G1, in its report."""
 
 

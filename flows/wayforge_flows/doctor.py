@@ -79,7 +79,7 @@ def examine() -> list[Finding]:
         "gpu": _gpu,
         "triton": _triton,
     }
-    optional |= {name: partial(_package, name) for name in ("dvc", "mujoco")}
+    optional |= {name: partial(_package, name) for name in ("dvc", "mujoco", "mink")}
     findings = []
     for subject, check in (needed | optional).items():
         try:

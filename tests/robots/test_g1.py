@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import mujoco
 import numpy as np
 import pytest
@@ -104,3 +107,9 @@ def test_a_wrong_model_or_tracker_is_named(tmp_path):
             opener(str(tmp_path / name))
     with pytest.raises(InputError, match="needs a tracker"):
         open_tracker(None)
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    program = "from wayforge.robots.g1.tracker import open_tracker; open_tracker('none.onnx')"
+    result = subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert "no file" in result.stderr and not list(tmp_path.iterdir())

@@ -14,7 +14,8 @@ from wayforge.robots.g1.config import Humanoid
 from wayforge.tasks.course import Course
 
 WIDTH, HEIGHT = 400, 300
-_DISTANCE, _AIM, _ELEVATION = 2.3, 0.62, 0.1  # m from the robot; m above the floor; rad
+_DISTANCE, _AIM = 2.3, 0.62  # m from the robot, and above the floor
+_SHINS, _SLOPE = 0.25, 0.3  # the camera sits on a clear line that rises at this slope from this height
 _ANGLES = np.linspace(-np.pi, np.pi, 48, endpoint=False)
 
 
@@ -25,7 +26,7 @@ def film(course: Course, frames: np.ndarray, humanoid: Humanoid) -> list[Image.I
     towards = aims - eyes
     distances = np.linalg.norm(towards, axis=1)
     axes = optical_axes(np.column_stack([bearing(towards), -np.arcsin(towards[:, 2] / distances)]))
-    focal = (2 * HEIGHT * distances / 1.9).clip(0.8 * HEIGHT)  # the robot keeps its size
+    focal = (2 * HEIGHT * distances / 1.9).clip(0.65 * HEIGHT)  # the robot keeps its size
     intrinsics = np.column_stack([focal, np.tile([WIDTH, HEIGHT], (len(frames), 1))])
     pictures, inset = [], (HEIGHT // len(rig.cameras) * rig.width // rig.height, HEIGHT // len(rig.cameras))
     for eye, turn, lens, frame in zip(eyes[:, None], axes[:, None], intrinsics[:, None], frames[:, None], strict=True):
@@ -45,10 +46,11 @@ def _follow(course: Course, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """The camera's positions and aims [N, 3]: the steadiest way round the robot that keeps it in plain sight."""
     places = ndimage.gaussian_filter1d(frames[:, :2], 0.3 * FILM_RATE, axis=0, mode="nearest")
     aims = np.column_stack([places, np.full(len(frames), _AIM)])
-    rays = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(len(_ANGLES), _ELEVATION)])
-    origins = aims.repeat(len(rays), 0)
+    rays = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.full(len(_ANGLES), _SLOPE)])
+    shins = aims + np.array([0, 0, _SHINS - _AIM])
+    origins = shins.repeat(len(rays), 0)
     hits = RayCaster(course.scene.mesh).cast(origins, np.tile(rays, (len(aims), 1)))
-    free = np.fmin(np.linalg.norm(hits - origins, axis=1) - 0.15, _DISTANCE).reshape(len(aims), -1)
+    free = np.fmin(np.linalg.norm((hits - origins)[:, :2], axis=1) - 0.15, _DISTANCE).reshape(len(aims), -1)
     free = ndimage.minimum_filter(free, (3, 3), mode=("nearest", "wrap"))
     travel = (
         bearing(np.gradient(ndimage.gaussian_filter1d(places, FILM_RATE, axis=0), axis=0)) if len(aims) > 1 else [0]
@@ -69,4 +71,4 @@ def _follow(course: Course, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     reach = ndimage.uniform_filter1d(
         ndimage.minimum_filter1d(free[np.arange(len(track)), track % len(rays)], 7), 7
     ).clip(0.3)
-    return aims + reach[:, None] * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles + _ELEVATION]), aims
+    return shins + reach[:, None] * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles + _SLOPE]), aims

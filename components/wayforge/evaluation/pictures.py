@@ -23,9 +23,8 @@ class MapPicture:
 
     def __init__(self, grid: Walkability, radius: float, size: int, around: np.ndarray | None = None) -> None:
         self._grid, fits = grid, grid.room * grid.resolution > radius
-        kinds = np.select(
-            [grid.cells == OCCUPIED, grid.cells == PROHIBITED, grid.main_space(radius), fits], [4, 3, 0, 2], 1
-        )
+        main = grid.main_space(radius) if around is None else fits
+        kinds = np.select([grid.cells == OCCUPIED, grid.cells == PROHIBITED, main, fits], [4, 3, 0, 2], 1)
         points = np.argwhere(kinds < 4)[:, ::-1] if around is None else grid.to_grid(around)
         margin = _MARGIN / grid.resolution * (1 if around is None else 3)
         self.low = np.maximum(points.min(0) - margin, 0).astype(int)

@@ -34,7 +34,7 @@ def _card(record: dict, humanoid: Humanoid) -> dict:
     plan = MapPicture(course.grid, BODY.radius, 480, np.vstack([frames[:, :2], episode.route]))
     return record | {
         "video": data_uri(
-            first, "webp", save_all=True, append_images=rest, duration=1000 // FILM_RATE, quality=55, method=1
+            first, "webp", save_all=True, append_images=rest, duration=1000 // FILM_RATE, quality=40, method=1
         ),
         "map": data_uri(plan.image, "png"),
         "size": plan.image.size,

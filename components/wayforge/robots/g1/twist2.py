@@ -5,6 +5,7 @@ makes up for those three.
 """
 
 import math
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,7 @@ def _within(value: float, limit: float) -> float:
 
 @cache
 def _network(path: str) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and read on import
     import onnxruntime
 
     if not Path(path).is_file():
