@@ -24,7 +24,7 @@ _PRESETS = resources.files("wayforge_flows") / "presets"
 
 
 class Scenes(Settings):
-    train: SceneSet = SceneSet(generated=1440, kinds=("home", "office", "warehouse", "home", "office", "floorplan"))
+    train: SceneSet = SceneSet(generated=1200, kinds=("home", "office", "warehouse", "home", "office", "floorplan"))
     validation: SceneSet = SceneSet(generated=100)
     test: SceneSet = SceneSet(generated=100)
 

@@ -27,6 +27,7 @@ def prefect_api(workspace: Path) -> Iterator[None]:
         "PREFECT_UI_ENABLED": "0",
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "0",
         "PREFECT__SERVER_EPHEMERAL": "1",
+        "PREFECT__SERVER_WEBSERVER_ONLY": "1",  # nothing is scheduled here, and its polling would slow training
         "PREFECT__SERVER_FINAL": "1",
     }
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]

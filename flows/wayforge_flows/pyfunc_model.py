@@ -1,6 +1,5 @@
 """The model-from-code that MLflow stores with each version, so that `mlflow.pyfunc.load_model` needs no pickle."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 from wayforge.models.checkpoint import load_policy
 from wayforge_serving import wire
 
-warnings.filterwarnings("ignore", ".*Add type hints")
-
 
 class Navigator(mlflow.pyfunc.PythonModel):
     """One decision and one chunk for each robot. Inputs and outputs are the tensors of the Triton models."""
+
+    _skip_type_hint_validation = True
 
     def load_context(self, context: Any) -> None:
         self.policy = load_policy(Path(context.artifacts["checkpoint"]))

@@ -111,5 +111,7 @@ def test_a_wrong_model_or_tracker_is_named(tmp_path):
 
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):
     program = "from wayforge.robots.g1.tracker import open_tracker; open_tracker('none.onnx')"
-    result = subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", program], env={"HOME": str(tmp_path)}, capture_output=True, text=True
+    )
     assert "no file" in result.stderr and not list(tmp_path.iterdir())

@@ -55,7 +55,7 @@ def save_episodes(records: list[dict], path: Path, task: str) -> None:
     episodes = [record["episode"] for record in records]
     scenes = {source: open_scene(source).fingerprint for source in dict.fromkeys(one["scene"] for one in episodes)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"format_version": 1, "task": task, "scenes": scenes, "episodes": episodes}, indent=1))
+    path.write_text(json.dumps({"format_version": 1, "task": task, "scenes": scenes, "episodes": episodes}))
 
 
 def load_episodes(path: Path, task: str = "point") -> list:

@@ -20,8 +20,8 @@ class Schedule(Settings):
 
 
 class SftConfig(Settings):
-    fast: Schedule = Schedule(steps=3000, batch=64, learning_rate=4e-3)
-    slow: Schedule = Schedule(steps=1700, batch=96, learning_rate=2e-3)
+    fast: Schedule = Schedule(steps=2600, batch=64, learning_rate=4e-3)
+    slow: Schedule = Schedule(steps=1400, batch=96, learning_rate=2e-3)
     noise: Noise = Noise()
     init: str | None = None
     """A checkpoint folder or `models:/` URI to continue from. Its own model config is used."""
@@ -61,7 +61,7 @@ class RewardConfig(Settings):
 
 
 class GrpoConfig(Schedule):
-    steps: NonNegativeInt = 300
+    steps: NonNegativeInt = 240
     batch: PositiveInt = 48
     learning_rate: PositiveFloat = 2e-4
     save_every: PositiveInt = 200

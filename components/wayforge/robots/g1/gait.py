@@ -121,7 +121,8 @@ class Walk:
         yaw = ndimage.gaussian_filter1d(feet[..., 3].mean(1), 0.1 * MOTION_RATE)
         # A long stride needs lower hips.
         strides = to_body(np.column_stack([com, yaw])[:, None], feet)[..., 0]
-        lacking = (strides**2 / (2 * self.gait.com_height) - feet[..., 2]).max(1) - (_TALLEST - self.gait.com_height)
+        ankles = feet[..., 2] + PIVOT * np.sin(feet[..., 4])
+        lacking = (strides**2 / (2 * self.gait.com_height) - ankles).max(1) - (_TALLEST - self.gait.com_height)
         drop = np.maximum(drop, ndimage.gaussian_filter1d(ndimage.maximum_filter1d(lacking.clip(0), 7), 2))
         ahead = to_body(np.column_stack([feet[:, 1, :2], yaw]), feet[:, 0])[:, :1]
         angles = np.tile(STANDING, (len(times), 1))
