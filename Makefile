@@ -17,7 +17,7 @@ run: $(INSTALLED)
 	$(BIN)/wayforge run $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Kills a run in every stage, installs the wheel, runs `dvc repro`, and trains SmolVLM2 as the fast system.
 test-slow: $(INSTALLED)

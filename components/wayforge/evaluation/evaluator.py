@@ -11,7 +11,8 @@ from wayforge.contracts.policy import Policy
 from wayforge.contracts.robot import Body
 from wayforge.planning.astar import route_length
 from wayforge.render.renderer import Device
-from wayforge.rollout.loop import Run, drive, expert_pilot
+from wayforge.rollout.loop import drive
+from wayforge.rollout.planar import Run, expert_pilot
 from wayforge.rollout.policy_pilot import PolicyPilot
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.point import DETOUR, SUCCESS_RADIUS, Episode, succeeded
@@ -25,7 +26,7 @@ def run_episodes(
     sites = {source: open_site(source, body, renderer) for source in {episode.scene for episode in episodes}}
     runs = [Run(sites[episode.scene], episode, terms) for episode in episodes]
     pilot = None if isinstance(policy, str) else PolicyPilot(policy, terms)
-    drive(runs, pilot or expert_pilot, terms)
+    drive(runs, pilot or expert_pilot)
     return [_judge(run, pilot.pixels[run] if pilot else []) for run in runs]
 
 

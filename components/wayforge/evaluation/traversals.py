@@ -10,9 +10,10 @@ from wayforge.contracts.motion import CHUNK_PERIOD, TRACKER_RATE, MotionPolicy
 from wayforge.planning.astar import route_length
 from wayforge.render.renderer import Device
 from wayforge.robots.g1.config import Humanoid
+from wayforge.rollout.loop import drive
 from wayforge.rollout.pet import reject
 from wayforge.rollout.terms import Terms
-from wayforge.rollout.traversal import Crossing, MotionPilot, cross, expert_pilot
+from wayforge.rollout.traversal import Crossing, MotionPilot, expert_pilot
 from wayforge.tasks.site import open_site
 from wayforge.tasks.surroundings import NEAR_THE_ROUTE, Surroundings
 from wayforge.tasks.traverse import BODY, SUCCESS_RADIUS, Traversal
@@ -32,7 +33,7 @@ def run_traversals(
     sites = {source: open_site(source, BODY, renderer) for source in {episode.scene for episode in episodes}}
     reach = NEAR_THE_ROUTE if isinstance(policy, str) else _ROAMING
     runs = [Crossing(Surroundings(sites[episode.scene], episode, reach), humanoid, terms) for episode in episodes]
-    cross(runs, expert_pilot if isinstance(policy, str) else MotionPilot(policy), terms)
+    drive(runs, expert_pilot if isinstance(policy, str) else MotionPilot(policy))
     return [_judge(run) | (_filter(run) if isinstance(policy, str) else {}) for run in runs]
 
 

@@ -9,7 +9,8 @@ from wayforge.contracts.cameras import RANGE_COLUMNS, RANGE_LIMIT, Rig
 from wayforge.contracts.frames import compose, to_body, wrap
 from wayforge.contracts.policy import ActionChunk
 from wayforge.contracts.robot import CONTROL_PERIOD
-from wayforge.rollout.loop import Run, drive
+from wayforge.rollout.loop import drive
+from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import STEPS_A_FRAME, Terms, Variation
 from wayforge.tasks.point import Episode, Expert
 from wayforge.tasks.site import Site
@@ -28,11 +29,10 @@ class Demonstration:
 
 def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
     rng = np.random.default_rng([episode.seed, 1])
-    run = Run(site, episode, terms)
+    limit = min(terms.step_limit, int(12 * episode.geodesic) + 30)
+    run = Run(site, episode, terms.model_copy(update={"step_limit": limit}))
     driver = _Driver(run, variation, rng)
-    drive(
-        [run], driver, terms.model_copy(update={"step_limit": min(terms.step_limit, int(12 * episode.geodesic) + 30)})
-    )
+    drive([run], driver)
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
 
     mounts, gains = vary_cameras(rig, len(poses), variation, rng)

@@ -10,13 +10,15 @@ from wayforge.robots.g1.appearance import head_views, photograph
 from wayforge.robots.g1.config import Humanoid
 from wayforge.robots.g1.flaws import MOST_SINKING, MOST_SLIDE
 from wayforge.rollout.demonstration import Demonstration, vary_cameras
+from wayforge.rollout.loop import drive
 from wayforge.rollout.terms import Terms, Variation
-from wayforge.rollout.traversal import Crossing, cross, expert_pilot
+from wayforge.rollout.traversal import Crossing, expert_pilot
 from wayforge.tasks.site import Site
 from wayforge.tasks.surroundings import Surroundings
 from wayforge.tasks.traverse import Traversal
 from wayforge.world.procedural.obstacles import BEHAVIOURS
 
+_TOUCH = "{link} touches the {name} at {time} s"
 _STRAYED = 0.5  # m from the goal, at the end of a tracked motion
 _AT_AN_OBSTACLE = 0.8  # m along the route within which a frame is labelled with its behaviour
 
@@ -30,9 +32,9 @@ class Reject:
 def attempt(
     site: Site, episode: Traversal, humanoid: Humanoid, terms: Terms, variation: Variation
 ) -> Demonstration | Reject:
-    run = Crossing(Surroundings(site, episode), humanoid, terms)
+    run = Crossing(Surroundings(site, episode), humanoid, terms, until_touch=True)
     if not reference_reject(run):
-        cross([run], expert_pilot, terms, until_touch=True)
+        drive([run], expert_pilot)
     return reject(run) or _record(run, variation)
 
 
@@ -43,9 +45,6 @@ def reference_reject(run: Crossing) -> Reject | None:
     if flaws.slide.max() > MOST_SLIDE or flaws.sinking.max() > MOST_SINKING:
         return Reject("out of reach", f"a foot slides {flaws.slide.max():.3f} m and sinks {flaws.sinking.max():.3f} m")
     return None
-
-
-_TOUCH = "{link} touches the {name} at {time} s"
 
 
 def reject(run: Crossing) -> Reject | None:

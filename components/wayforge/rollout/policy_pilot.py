@@ -10,7 +10,7 @@ from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import to_body
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation, Policy
 from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
-from wayforge.rollout.loop import Run
+from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import Terms
 
 _BLIND = np.zeros((0, 0, 0, 3), np.uint8)

@@ -1,6 +1,6 @@
-"""The closed loop of the G1: a pilot gives a chunk of motion every half second, and the robot follows it."""
+"""The G1 in the closed loop: a pilot gives a chunk of motion every half second, and the robot follows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -35,7 +35,7 @@ from wayforge.tasks.surroundings import Surroundings
 class Crossing:
     """One traverse episode in progress."""
 
-    def __init__(self, around: Surroundings, humanoid: Humanoid, terms: Terms) -> None:
+    def __init__(self, around: Surroundings, humanoid: Humanoid, terms: Terms, until_touch: bool = False) -> None:
         self.around, self.episode, self.humanoid = around, around.episode, humanoid
         start = moved(np.array(self.episode.start), standing_frame(humanoid.mjcf, humanoid.gait))
         self.robot = G1(
@@ -43,10 +43,12 @@ class Crossing:
         )
         self._odometry, self._pose = Odometry(terms.odometry, self.episode.seed), planar(start)
         self.stopped, self.error = False, ""
+        self._until_touch, self._time_limit = until_touch, terms.step_limit * CONTROL_PERIOD
 
     @property
     def over(self) -> bool:
-        return self.stopped or self.robot.fell or bool(self.error)
+        failed = self.robot.fell or bool(self.error) or (self._until_touch and bool(self.robot.touches))
+        return self.stopped or failed or self.robot.time >= self._time_limit
 
     @cached_property
     def reference(self) -> Reference:
@@ -65,34 +67,20 @@ class Crossing:
         """World frames in the odometry frame, as it has drifted by now."""
         return moved(compose(self._odometry.pose, between(self._pose, np.zeros(3))), frames)
 
-    def follow(self, chunk: MotionChunk) -> None:
+    def take(self, chunk: MotionChunk) -> None:
         frames = np.asarray(chunk.frames, float)
         if frames.ndim != 2 or frames.shape[1] != FRAME or not len(frames) or not np.isfinite(frames).all():
             raise ValueError(f"a chunk must hold finite frames [N, {FRAME}]")
         if not np.allclose(np.linalg.norm(frames[:, 3:7], axis=1), 1, atol=0.1):
             raise ValueError("a chunk's quaternions must have unit length")
-        self.robot.execute(moved(compose(self._pose, between(self._odometry.pose, np.zeros(3))), frames), CHUNK_PERIOD)
+        self._due = moved(compose(self._pose, between(self._odometry.pose, np.zeros(3))), frames)
+        self.stopped = bool(chunk.stop)
+
+    def advance(self, step: int) -> None:
+        self.robot.execute(self._due, CHUNK_PERIOD)
         reached = planar(self.robot.frames[-1])
         self._odometry.advance(between(self._pose, reached))
-        self._pose, self.stopped = reached, bool(chunk.stop)
-
-
-Pilot = Callable[[Sequence[Crossing], int], Sequence[MotionChunk | Exception]]
-
-
-def cross(runs: Sequence[Crossing], pilot: Pilot, terms: Terms, until_touch: bool = False) -> None:
-    """Step all runs together until each has stopped, fallen, failed or timed out."""
-    for step in range(int(terms.step_limit * CONTROL_PERIOD / CHUNK_PERIOD)):
-        live = [run for run in runs if not (run.over or (until_touch and run.robot.touches))]
-        if not live:
-            return
-        for run, chunk in zip(live, pilot(live, step), strict=True):
-            try:
-                if isinstance(chunk, Exception):
-                    raise chunk
-                run.follow(chunk)
-            except Exception as error:
-                run.error = f"{type(error).__name__}: {error}"
+        self._pose = reached
 
 
 def expert_pilot(runs: Sequence[Crossing], step: int) -> list[MotionChunk]:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from wayforge.contracts.cameras import Rig, optical_axes
+from wayforge.contracts.errors import InputError
 from wayforge.render.figure import Figure
 from wayforge.render.renderer import Renderer, Views
 from wayforge.robots.g1.model import TORSO, bare_model, read_spec
@@ -64,4 +65,6 @@ def _figure(mjcf: str | None) -> tuple[Figure, list[int]]:
         colour = (model.mat_rgba[geom.matid[0]] if geom.matid[0] >= 0 else geom.rgba)[:3]
         links.append(((vertices @ rotation.reshape(3, 3).T + geom.pos)[faces], np.tile(255 * colour, (len(faces), 1))))
         bodies.append(int(geom.bodyid[0]))
+    if not links:
+        raise InputError(f"humanoid.mjcf {mjcf} has no visual meshes to draw. Use a model that has them.")
     return Figure(links), bodies
