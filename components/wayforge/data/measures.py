@@ -34,7 +34,7 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
             raise ValueError(f"it has {len(frames)} frames, not {expected['frames']}")
         grounds = {index: description.ground(index) for index in np.unique(frames["scene_index"])}
         tables = _measure_frames(folder, frames, grounds)
-    except (OSError, ValueError, IndexError, pa.ArrowException) as error:
+    except (OSError, ValueError, LookupError, pa.ArrowException) as error:
         return {"files": pd.DataFrame([file | {"schema_problem": str(error)}])}
     scenes = [
         {"name": description.scenes[index], "split": expected["split"], "fingerprint": ground.fingerprint}

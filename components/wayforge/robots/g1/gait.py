@@ -88,21 +88,7 @@ class Walk:
         ends = _REST + np.cumsum(moving["duration"])
         lift, land = ends - (1 - _DOUBLE_SUPPORT) * moving["duration"], ends - _DOUBLE_SUPPORT * moving["duration"]
         times = np.arange(0, ends[-1] + _REST, 1 / MOTION_RATE)
-        feet, stance = np.empty((len(times), 2, 5)), np.empty((len(times), 2), bool)
-        for foot, side in enumerate((1, -1)):
-            own = np.flatnonzero(moving["side"] == side)
-            latest = own[(np.searchsorted(lift[own] - _ROLL, times) - 1).clip(0)]
-            phase = ((times - lift[latest]) / (land - lift)[latest]).clip(0, 1)
-            feet[:, foot], stance[:, foot] = (
-                self.swing(holds[latest], holds[latest + 2], moving[latest], phase),
-                phase % 1 == 0,
-            )
-            feet[:, foot, 4] *= smoothstep(((times - lift[latest]) / _ROLL + 1).clip(0, 1))
-        # A pitched foot turns about its toes, or its heel.
-        back = PIVOT * np.sign(feet[..., 4]) * (1 - np.cos(feet[..., 4]))
-        feet[..., :3] += np.stack(
-            [back * np.cos(feet[..., 3]), back * np.sin(feet[..., 3]), PIVOT * np.abs(np.sin(feet[..., 4]))], -1
-        )
+        feet, stance = self._feet(holds, moving, lift, land, times)
 
         # The zero-moment point rests on the standing foot, and crosses over while both are down.
         moments = [0, _REST / 2, *np.column_stack([lift, land]).ravel(), ends[-1] + _REST / 2]
@@ -129,6 +115,25 @@ class Walk:
         angles[:, joints("shoulder_pitch")] += self.gait.arm_swing * ahead.clip(-0.35, 0.35) * [1, -1]
         angles[:, joints("knee")] += 3 * feet[..., 2]  # a raised foot is reached by bending the knee
         return Targets(feet, stance, np.column_stack([com, self.gait.com_height - drop]), yaw, lean, angles)
+
+    def _feet(
+        self, holds: np.ndarray, moving: np.ndarray, lift: np.ndarray, land: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Targets.feet` and `Targets.stance`, for steps that leave the ground at `lift` and return at `land`."""
+        feet, stance = np.empty((len(times), 2, 5)), np.empty((len(times), 2), bool)
+        for foot, side in enumerate((1, -1)):
+            own = np.flatnonzero(moving["side"] == side)
+            latest = own[(np.searchsorted(lift[own] - _ROLL, times) - 1).clip(0)]
+            phase = ((times - lift[latest]) / (land - lift)[latest]).clip(0, 1)
+            feet[:, foot] = self.swing(holds[latest], holds[latest + 2], moving[latest], phase)
+            stance[:, foot] = phase % 1 == 0
+            feet[:, foot, 4] *= smoothstep(((times - lift[latest]) / _ROLL + 1).clip(0, 1))
+        # A pitched foot turns about its toes, or its heel.
+        back = PIVOT * np.sign(feet[..., 4]) * (1 - np.cos(feet[..., 4]))
+        feet[..., :3] += np.stack(
+            [back * np.cos(feet[..., 3]), back * np.sin(feet[..., 3]), PIVOT * np.abs(np.sin(feet[..., 4]))], -1
+        )
+        return feet, stance
 
 
 def smoothstep(share: np.ndarray) -> np.ndarray:
