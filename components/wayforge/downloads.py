@@ -1,6 +1,5 @@
 """Files that are taken from a wheel on the user's package index, once, and never installed."""
 
-import hashlib
 import os
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from wayforge.contracts.errors import InputError
+from wayforge.models.manifest import digest
 
 
 class DownloadError(InputError):
@@ -38,6 +38,6 @@ def _download(requirement: str, folder: Path, sha256: str | None) -> Path:
     if result.returncode:
         raise DownloadError(f"{requirement} could not be downloaded: {result.stderr[-300:].strip()}")
     wheel = next(folder.glob("*.whl"))
-    if sha256 and hashlib.sha256(wheel.read_bytes()).hexdigest() != sha256:
+    if sha256 and digest(wheel) != sha256:
         raise DownloadError(f"your package index gave a {wheel.name} whose SHA-256 is not {sha256}")
     return wheel

@@ -19,12 +19,13 @@ def measure_motions(folder: Path, frames: Frames) -> dict[str, np.ndarray]:
     """Columns with a row for each frame: the worst of its chunk."""
     numbers, description = np.unique(frames["episode_index"]).tolist(), frames.description
     episodes, found = read_episodes(folder, numbers), {name: np.full(len(frames), np.nan) for name in _FLAWS}
+    sites = {source: open_site(source, description.body) for source in {one.scene for one in episodes.values()}}
     for number in numbers:
         rows = np.flatnonzero(frames["episode_index"] == number)
         motion = moved(frames["world.start"][rows[0]], frames["action"][rows].reshape(-1, FRAME))
         if not np.isfinite(motion).all():
             continue
-        around = Surroundings(open_site(episodes[number].scene, description.body), episodes[number])
+        around = Surroundings(sites[episodes[number].scene], episodes[number])
         model = world_model(description.robot["mjcf"], around.boxes)
         flaws = find_flaws(model, motion, frames["world.stance"][rows].reshape(-1, 2) > 0)
         for name, column in found.items():

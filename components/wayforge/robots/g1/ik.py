@@ -23,7 +23,7 @@ def _poses(positions: np.ndarray, yaw: np.ndarray, pitch: np.ndarray) -> np.ndar
 
 class Solver:
     def __init__(self, model: mujoco.MjModel, targets: Targets) -> None:
-        self.model, self.targets, self._body = model, targets, mink.Configuration(model)
+        self.targets, self._body = targets, mink.Configuration(model)
         limit = mink.ConfigurationLimit(model, 1.0, _LIMIT_MARGIN)
         limit.lower[7 + np.array(joints("knee"))] = _STRAIGHTEST_KNEE
         self._limits, self._range = [limit], (limit.lower[7:], limit.upper[7:])
