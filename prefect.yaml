@@ -16,3 +16,9 @@ deployments:
     parameters: {preset: laptop, workspace: runs/laptop, overrides: []}
     concurrency_limit: 1
     work_pool: *pool
+  - name: tracker
+    description: From motions to a whole-body tracker for the G1.
+    entrypoint: wayforge_flows.flows:tracker
+    parameters: {preset: tracker, workspace: runs/tracker, overrides: []}
+    concurrency_limit: 1
+    work_pool: *pool

@@ -18,6 +18,7 @@ from wayforge.rollout.terms import Terms, Variation
 from wayforge.settings import Settings, explain
 from wayforge.tasks.splits import SPLITS, SceneSet
 from wayforge.training.config import GrpoConfig, SftConfig
+from wayforge.training.tracker.config import TrackerTraining
 
 DEFAULT_PRESET = "laptop"
 _PRESETS = resources.files("wayforge_flows") / "presets"
@@ -78,6 +79,7 @@ class RunConfig(Settings):
     model: SlowFastConfig = SlowFastConfig()
     sft: SftConfig = SftConfig()
     grpo: GrpoConfig = GrpoConfig()
+    tracker: TrackerTraining = TrackerTraining()
     evaluate: EvaluateConfig = EvaluateConfig()
     registry: RegistryConfig = RegistryConfig()
 

@@ -15,6 +15,7 @@ from wayforge_flows.stages.generate import Generate
 from wayforge_flows.stages.register import Register
 from wayforge_flows.stages.score import Gate, Report
 from wayforge_flows.stages.serve import Drive, Export
+from wayforge_flows.stages.tracker import FILE, Drill, Imitate, Motions, RecordTracker, Reinforce
 from wayforge_flows.stages.train import Posttrain, Train
 from wayforge_flows.stages.traverse import ExpertReport
 from wayforge_flows.stages.validate import Validate
@@ -70,3 +71,21 @@ def dataset(
     settings, folder = load_config(preset, config, overrides, workspace)
     with claimed(folder):
         return _run(settings, folder, Generate, Validate)
+
+
+@flow(name="wayforge-tracker", persist_result=False)
+def tracker(
+    preset: str | None = "tracker",
+    workspace: str | None = None,
+    config: str | None = None,
+    overrides: list[str] | None = None,
+) -> dict:
+    """From motions to a whole-body tracker for the G1, scored beside its teacher and recorded in MLflow."""
+    settings, folder = load_config(preset, config, overrides, workspace)
+    with claimed(folder):
+        manifests = _run(settings, folder, Motions, Imitate, Reinforce, Drill, RecordTracker)
+    return {
+        "file": str(folder / Reinforce.folder / FILE),
+        **manifests["drill"]["result"],
+        **manifests["record"]["result"],
+    }

@@ -48,9 +48,8 @@ class Registry:
 
     def add_version(self, name: str, checkpoint: Path, label: str, tags: dict[str, str]) -> Any:
         """Log a checkpoint in the active run and register it, unless a version has the same `checkpoint` tag."""
-        for version in self.versions(name):
-            if version.tags.get("checkpoint") == tags["checkpoint"]:
-                return version
+        if known := self._tagged(name, "checkpoint", tags):
+            return known
         logged = mlflow.pyfunc.log_model(
             name=label,
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
@@ -59,9 +58,21 @@ class Registry:
                 f"{package}=={metadata.version(package)}" for package in ("wayforge", "torch", "transformers")
             ],
         )
+        return self._register(name, logged.model_uri, logged.run_id, tags, model_id=logged.model_id)
+
+    def add_file(self, name: str, file: Path, run: str, tags: dict[str, str]) -> Any:
+        """Log one file in a run and register it, unless a version has the same `sha256` tag."""
+        self.client.log_artifact(run, str(file), name)
+        source = f"{self.client.get_run(run).info.artifact_uri}/{name}"
+        return self._tagged(name, "sha256", tags) or self._register(name, source, run, tags)
+
+    def _tagged(self, name: str, key: str, tags: dict[str, str]) -> Any | None:
+        return next((version for version in self.versions(name) if version.tags.get(key) == tags[key]), None)
+
+    def _register(self, name: str, source: str, run: str, tags: dict[str, str], **more: str) -> Any:
         if not self.client.search_registered_models(f"name = '{name}'"):
             self.client.create_registered_model(name)
-        return self.client.create_model_version(name, logged.model_uri, logged.run_id, tags, model_id=logged.model_id)
+        return self.client.create_model_version(name, source, run, tags, **more)
 
     def checkpoint(self, uri: str) -> Path:
         """The checkpoint of `models:/NAME/VERSION` or `models:/NAME@ALIAS`, downloaded once."""

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from wayforge.contracts.robot import Body
-from wayforge.models.manifest import digest
 from wayforge.robots.g1.config import Editing, Humanoid
 from wayforge_flows.config import RunConfig
 from wayforge_flows.policies import open_policy
@@ -80,9 +79,8 @@ def conditions(config: RunConfig) -> dict:
 
 
 def robot_conditions(humanoid: Humanoid) -> dict:
-    tracker = Path(humanoid.tracker) if humanoid.physics and humanoid.tracker else None
     return {
         "robot": "g1" if humanoid.physics else "g1-kinematic",
-        "tracker": tracker and f"{tracker.name} (sha256 {digest(tracker)[:12]})",
+        "tracker": humanoid.tracker_name if humanoid.physics else None,
         "mjcf": humanoid.mjcf,
     }

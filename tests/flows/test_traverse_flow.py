@@ -1,4 +1,4 @@
-"""A small traverse run on the kinematic robot, which needs no tracker."""
+"""A small traverse run on the kinematic robot."""
 
 import base64
 import io
@@ -94,11 +94,9 @@ def test_frozen_traversals_replay_exactly(folder, tmp_path, cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("evaluate --policy expert --task traverse --episodes 1", "needs a tracker"),
         ("evaluate --policy straight --task traverse", "cannot drive the G1"),
         ("train --preset traverse", "has none yet"),
     ],
 )
-def test_what_cannot_be_done_is_said(arguments, message, tmp_path, cli, monkeypatch):
-    monkeypatch.delenv("WAYFORGE_TRACKER", raising=False)
+def test_what_cannot_be_done_is_said(arguments, message, tmp_path, cli):
     assert message in cli(*arguments.split(), status=2, cwd=tmp_path).stderr

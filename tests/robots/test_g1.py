@@ -48,7 +48,7 @@ def test_only_limited_motors_and_contacts_move_the_robot():
 
 
 def test_a_motion_that_the_tracker_cannot_balance_is_rejected_as_a_fall(hall_with, monkeypatch):
-    monkeypatch.setattr("wayforge.rollout.traversal.open_tracker", lambda path: Stiff())
+    monkeypatch.setattr("wayforge.rollout.traversal.open_tracker", lambda path, mjcf: Stiff())
     monkeypatch.setattr(Stiff, "stiffness", np.full(29, 30.0))
     around = hall_with()
     assert attempt(around.course.site, around.episode, Humanoid(), Terms(), Variation()).reason == "fall"
@@ -57,10 +57,11 @@ def test_a_motion_that_the_tracker_cannot_balance_is_rejected_as_a_fall(hall_wit
 @pytest.mark.parametrize(
     ("name", "level", "depth"), [("pipe", 0.1, 0.1), ("crates", 0.44, 0.4), ("hanging lamp", 1.05, 0.2)]
 )
-def test_twist2_executes_each_behaviour_and_the_label_is_the_reference(hall_with, twist2, name, level, depth):
+@pytest.mark.parametrize("tracker", [None, "twist2"])
+def test_each_behaviour_is_executed_and_the_label_is_the_reference(hall_with, request, tracker, name, level, depth):
     around, robot = (
         hall_with(Obstacle(name, (3.5, 1.5, 0), level, depth, 1.5, 1.5, 0), yaw=1.0),
-        Humanoid(tracker=twist2),
+        Humanoid(tracker=tracker and request.getfixturevalue(tracker)),
     )
     shown = attempt(around.course.site, around.episode, robot, Terms(), Variation())
     assert isinstance(shown, Demonstration), shown
@@ -69,9 +70,9 @@ def test_twist2_executes_each_behaviour_and_the_label_is_the_reference(hall_with
     np.testing.assert_allclose(labels[: len(frames) - 1], frames[1:], atol=1e-9)
 
 
-def test_a_wall_is_solid_under_physics(hall_with, twist2):
+def test_a_wall_is_solid_under_physics(hall_with):
     frames = hall_with().reference(Humanoid()).frames
-    robot = G1(None, np.array([[3, 1.5, 1, 0.05, 1.5, 1, 0]]), frames[0], open_tracker(twist2))
+    robot = G1(None, np.array([[3, 1.5, 1, 0.05, 1.5, 1, 0]]), frames[0], open_tracker())
     robot.execute(frames, 8)
     assert 0 in robot.touches and np.array(robot.frames)[:, 0].max() < 3
 
@@ -105,8 +106,6 @@ def test_a_wrong_model_or_tracker_is_named(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             opener(str(tmp_path / name))
-    with pytest.raises(InputError, match="needs a tracker"):
-        open_tracker(None)
 
 
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):

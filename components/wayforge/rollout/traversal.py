@@ -39,7 +39,10 @@ class Crossing:
         self.around, self.episode, self.humanoid = around, around.episode, humanoid
         start = moved(np.array(self.episode.start), standing_frame(humanoid.mjcf, humanoid.gait))
         self.robot = G1(
-            humanoid.mjcf, around.boxes, start, open_tracker(humanoid.tracker) if humanoid.physics else None
+            humanoid.mjcf,
+            around.boxes,
+            start,
+            open_tracker(humanoid.tracker, humanoid.mjcf) if humanoid.physics else None,
         )
         self._odometry, self._pose = Odometry(terms.odometry, self.episode.seed), planar(start)
         self.stopped, self.error = False, ""

@@ -13,7 +13,7 @@ SHARES = (0.44, 0.15, 0.41)  # of stride, sidle and squat
 LEVELS = {"stride": (0.05, 0.15), "sidle": (0.40, 0.46), "squat": (1.0, 1.2)}  # m; see `Obstacle.level`
 CLEAR_OF_ENDS, CLEAR_OF_ROUTES = 1.5, 0.6  # m
 _APART, _BARS_APART = 2.3, 0.9  # m along the route between two obstacles, and between two bars
-_SKEW = 0.17  # rad that a bar or a beam may be turned from square to the route
+SKEW = 0.17  # rad that a bar or a beam may be turned from square to the route
 _PLACES_TRIED = 12
 
 
@@ -51,19 +51,21 @@ def distance_to(obstacle: Obstacle, points: np.ndarray) -> np.ndarray:
     )
 
 
+def draw_size(kind: Behaviour, rng: np.random.Generator, level: float | None = None) -> tuple[str, float, float]:
+    """An obstacle's `name`, `level` and `depth`."""
+    name = str(rng.choice([name for name, design in DESIGNS.items() if design.kind == kind]))
+    level, depths = level or rng.uniform(*LEVELS[kind]), DESIGNS[name].depth
+    return name, level, rng.uniform(*depths) if depths else level
+
+
 def _spine(obstacle: Obstacle) -> np.ndarray:
     return to_world(np.array(obstacle.pose), np.linspace((0, -obstacle.right), (0, obstacle.left), 20))
 
 
 def _fit(course: Course, pose: np.ndarray, kind: Behaviour, rng: np.random.Generator) -> Obstacle | None:
     """An obstacle that reaches to the nearest wall or furniture on each side, or as far as such a thing does."""
-    name, level = (
-        str(rng.choice([name for name, design in DESIGNS.items() if design.kind == kind])),
-        rng.uniform(*LEVELS[kind]),
-    )
-    depths = DESIGNS[name].depth
-    depth = rng.uniform(*depths) if depths else level
-    pose = pose + np.array([0, 0, 0 if kind == "sidle" else rng.uniform(-_SKEW, _SKEW)])
+    name, level, depth = draw_size(kind, rng)
+    pose = pose + np.array([0, 0, 0 if kind == "sidle" else rng.uniform(-SKEW, SKEW)])
     longest = 2.2 if kind == "sidle" else rng.uniform(0.7, 1.4)
     edges = to_world(pose, np.array([(-depth / 2, 0), (0, 0), (depth / 2, 0)]))
     left, right = np.min(

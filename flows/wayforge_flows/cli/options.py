@@ -12,7 +12,9 @@ ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of sett
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; `wayforge config` lists them.")
 ]
-Tracker = Annotated[Path | None, Option(help="The G1's tracker: TWIST2's ONNX file.")]
+Tracker = Annotated[
+    Path | None, Option(help="An ONNX file from `wayforge tracker`, or TWIST2's. By default, Wayforge's own.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON alone.")]
 
 

@@ -2,11 +2,11 @@
 
 import importlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from wayforge_flows.cli.options import ConfigFile, Overrides, Preset, Workspace, as_overrides
+from wayforge_flows.cli.options import ConfigFile, Overrides, Preset, Tracker, Workspace, as_overrides
 
 app = typer.Typer()
 
@@ -16,16 +16,7 @@ def run(
     preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
 ) -> None:
     """Run the whole Prefect flow, from scenes to a policy served by Triton. It resumes where it was stopped."""
-    from wayforge_flows.config import load_config
-    from wayforge_flows.workspace import claimed
-
-    settings, folder = load_config(preset, config, overrides, workspace)
-    with claimed(folder):
-        from wayforge_flows.flows import navigator
-        from wayforge_flows.prefect_server import prefect_api
-
-        with prefect_api(folder):
-            summary = navigator(preset, str(folder), str(config) if config else None, overrides)
+    settings, folder, summary = _run_flow("navigator", preset, workspace, config, overrides)
     score = summary["evaluation"][settings.task]
     low, high = score["intervals"]["sr"]
     print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
@@ -35,6 +26,47 @@ def run(
     else:
         _print_release(settings.registry.name, summary["registry"], summary["triton"], folder)
     print(f"Report: {folder / 'report.html'}")
+
+
+@app.command("tracker")
+def train_tracker(
+    tracker: Tracker = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
+) -> None:
+    """Train a whole-body tracker for the G1, with --tracker as its teacher. It resumes where it was stopped."""
+    overrides = [
+        *(overrides or []),
+        *as_overrides({"humanoid.tracker": tracker, "task": "traverse", "humanoid.physics": True}),
+    ]
+    result = _run_flow("tracker", "tracker", workspace, config, overrides)[2]
+    for name in ("trained", "teacher"):
+        error, falls = result[name]["foot_error"]["clean"]["all"], result[name]["falls"]
+        print(
+            f"{name}: "
+            + (f"foot error {100 * error:.1f} cm" if error else "it fell in every run of a skill")
+            + ", falls "
+            + ", ".join(f"{share:.0%} {condition}" for condition, share in falls.items())
+        )
+    print(f"It is version {result['version']} of `tracker` in MLflow. Use it with --tracker {result['file']}")
+
+
+def _run_flow(
+    name: str, preset: str | None, workspace: Path | None, config: Path | None, overrides: list[str] | None
+) -> tuple[Any, Path, dict]:
+    """The config, the workspace, and what the flow returned."""
+    from wayforge_flows.config import load_config
+    from wayforge_flows.workspace import claimed
+
+    settings, folder = load_config(preset, config, overrides, workspace)
+    with claimed(folder):
+        from wayforge_flows import flows
+        from wayforge_flows.prefect_server import prefect_api
+
+        with prefect_api(folder):
+            return (
+                settings,
+                folder,
+                getattr(flows, name)(preset, str(folder), str(config) if config else None, overrides),
+            )
 
 
 def _print_release(name: str, registry: dict, served: dict, folder: Path) -> None:

@@ -42,7 +42,7 @@ def doctor(as_json: Json = False) -> None:
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "grpo", "pet"],
+    name: Literal["render", "grpo", "pet", "tracker"],
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
     ] = None,
@@ -50,7 +50,8 @@ def bench(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Time a part of Wayforge beside its peer. The first case is the headline."""
+    """Measure a part of Wayforge beside its peer. The first case is the headline."""
+    overrides = [*(overrides or []), *as_overrides({"humanoid.tracker": tracker})]
     if name == "render":
         from wayforge_flows.bench.render import measure
 
@@ -58,14 +59,20 @@ def bench(
     elif name == "pet":
         from wayforge_flows.bench.pet import measure_pet
 
-        cases = measure_pet([*(overrides or []), *as_overrides({"humanoid.tracker": tracker})])
+        cases = measure_pet(overrides)
+    elif name == "tracker":
+        from wayforge_flows.bench.tracker import measure_tracker
+
+        cases = measure_tracker(overrides)
     else:
         from wayforge_flows.bench.grpo import measure_grpo
 
         cases = measure_grpo()
-    cases = [{"speedup": case["ours"] / case["peer"]} | case for case in cases]
+    cases = [case if "speedup" in case else case | {"speedup": case["ours"] / case["peer"]} for case in cases]
     if as_json:
         print(json.dumps({key: cases[0][key] for key in ("ours", "peer", "unit", "speedup")} | {"cases": cases}))
     else:
         for case in cases:
-            print("{name:<32} {ours:8.4g} against {peer:6.4g} {unit}  {speedup:5.1f}x".format(**case))
+            ours, peer = ("-" if case[side] is None else f"{case[side]:.4g}" for side in ("ours", "peer"))
+            ratio = f"  {case['speedup']:5.1f}x" if case["speedup"] else ""
+            print(f"{case['name']:<32} {ours:>8} against {peer:>6} {case['unit']}{ratio}")

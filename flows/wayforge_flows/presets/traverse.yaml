@@ -1,4 +1,4 @@
-# Plan-Edit-Track data for the G1, and its expert's report. It trains nothing. Under physics it needs humanoid.tracker.
+# Plan-Edit-Track data for the G1, and its expert's report. It trains nothing.
 task: traverse
 scenes:
   train: {generated: 100, kinds: [home, office]}

@@ -2,10 +2,6 @@
 
 import json
 import os
-import subprocess
-import time
-from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +30,7 @@ def objection(sr: float, finite: bool, min_sr: float, champion_sr: float | None)
 
 class Register(Stage):
     name, folder = "register", "registration"
-    sources = ("wayforge_flows.registry", "wayforge_flows.pyfunc_model")
+    sources = ("wayforge_flows.registry", "wayforge_flows.records", "wayforge_flows.pyfunc_model")
 
     def settings(self) -> Any:
         return self.config.registry, os.environ.get("MLFLOW_TRACKING_URI")
@@ -52,8 +48,7 @@ class Register(Stage):
         return present >= set(result["versions"].values())
 
     def run_shard(self, index: int, work: Path) -> None:
-        import mlflow
-
+        from wayforge_flows.records import provenance, recorded_run
         from wayforge_flows.registry import CHAMPION, Registry
 
         registry, name, gate = (
@@ -61,21 +56,14 @@ class Register(Stage):
             self.config.registry.name,
             Gate(self.config, self.workspace),
         )
-        experiment, verdict = registry.experiment(name), self.result_of(Gate)
-        lineage = {
-            "dataset": content(self.output_of(Generate)),
-            "commit": _commit(),
-            "wayforge": metadata.version("wayforge"),
-        }
+        verdict, lineage = self.result_of(Gate), provenance() | {"dataset": content(self.output_of(Generate))}
         protocol = fingerprint(
             [gate.settings(), [content(folder) for folder in imported_files(gate.scenes)], gate.code()]
         )
-        # A killed attempt's run is continued, not left open beside a new one.
-        earlier = registry.client.search_runs([experiment], f"tags.work = '{work.name}'")
-        with mlflow.start_run(
-            earlier[0].info.run_id if earlier else None, experiment, tags=lineage | {"work": work.name}
-        ) as run:
-            self._record(registry, run.info.run_id)
+        config = self.config.model_dump(mode="json", exclude={"workers", "tracker"})
+        with recorded_run(registry, name, work, lineage, config, self._metrics()) as run:
+            registry.client.log_artifact(run, str(self.output_of(Report) / "report.html"))
+            registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
             versions = {}
             for label in TRAINED:
                 tags = {
@@ -93,7 +81,7 @@ class Register(Stage):
         if not refusal:
             registry.client.set_registered_model_alias(name, CHAMPION, str(versions[chosen]))
         result = {
-            "run_id": run.info.run_id,
+            "run_id": run,
             "versions": versions,
             "chosen": chosen,
             "promoted": not refusal,
@@ -101,12 +89,9 @@ class Register(Stage):
         }
         (work / "result.json").write_text(json.dumps(result))
 
-    def _record(self, registry: "Registry", run: str) -> None:
-        from mlflow.entities import Metric, Param
-
-        now = int(time.time() * 1000)
+    def _metrics(self) -> list[tuple[str, float, int]]:
         metrics = [
-            Metric(f"{system}/{key}", value, now, row["step"])
+            (f"{system}/{key}", value, row["step"])
             for system, rows in curves(self).items()
             for row in rows
             for key, value in row.items()
@@ -114,19 +99,9 @@ class Register(Stage):
         ]
         for split, stage in (("validation", Gate), ("test", Report)):
             for subject, score in self.result_of(stage)["scores"].items():
-                metrics += [Metric(f"{split}/{subject}/{key}", score[key], now, 0) for key in RATES + MEANS]
-        metrics += [
-            Metric(f"test/{name}/unsafe_pixels", own["unsafe"], now, 0)
-            for name, own in self.result_of(Posttrain)["safety"].items()
-        ]
-        config = self.config.model_dump(mode="json", exclude={"workers"})
-        logged = registry.client.get_run(run).data.params
-        registry.client.log_batch(
-            run, metrics, [Param(key, value) for key, value in _flatten(config) if key not in logged]
-        )
-        registry.client.log_dict(run, config, "config.yaml")
-        registry.client.log_artifact(run, str(self.output_of(Report) / "report.html"))
-        registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
+                metrics += [(f"{split}/{subject}/{key}", score[key], 0) for key in RATES + MEANS]
+        safety = self.result_of(Posttrain)["safety"]
+        return metrics + [(f"test/{name}/unsafe_pixels", own["unsafe"], 0) for name, own in safety.items()]
 
     def _champion_sr(self, registry: "Registry", protocol: str) -> float | None:
         """The champion's success rate on this run's validation episodes, driven now unless it is on record."""
@@ -139,20 +114,3 @@ class Register(Stage):
             registry.checkpoint(f"models:/{champion.name}/{champion.version}")
         )
         return summarise([record for trial in batches for record in trial()])["sr"]
-
-
-def _flatten(config: dict, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and key not in ("datasets", "processor"):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, str(value)
-
-
-def _commit() -> str:
-    """Of the repository that the run was started in, with `-dirty` if it has uncommitted changes."""
-    try:
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return "none"

@@ -6,9 +6,11 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from wayforge.contracts.cameras import Camera, Rig
+from wayforge.models.manifest import digest
 from wayforge.settings import Settings
 
 HEIGHT = 1.35  # m that the walking robot needs
+BUNDLED = Path(__file__).with_name("tracker.onnx")
 
 
 class Gait(Settings):
@@ -73,7 +75,7 @@ class Editing(Settings):
 
 class Humanoid(Settings):
     tracker: str | None = None
-    """TWIST2's ONNX file."""
+    """An ONNX file from `wayforge tracker`, or TWIST2's. By default, the one in the package."""
     physics: bool = True
     """Off, the robot is placed on each reference frame, and results say `g1-kinematic`."""
     mjcf: str | None = None
@@ -94,6 +96,11 @@ class Humanoid(Settings):
     def files(self) -> list[Path]:
         """The user's files that decide how the robot moves."""
         return [Path(path) for path in (self.physics and self.tracker, self.mjcf) if path]
+
+    @property
+    def tracker_name(self) -> str:
+        file = Path(self.tracker or BUNDLED)
+        return f"{file.name if self.tracker else 'wayforge'} (sha256 {digest(file)[:12]})"
 
     @field_validator("tracker", "mjcf")
     @classmethod

@@ -12,9 +12,8 @@ from wayforge.planning.distance import DistanceField
 from wayforge.robots.g1.config import HEIGHT, Editing, Gait
 from wayforge.robots.g1.gait import Targets, Walk
 from wayforge.robots.g1.ik import Solver
-from wayforge.robots.g1.model import bare_model, posture
+from wayforge.robots.g1.model import HEAD, HEAD_RADIUS, bare_model, posture
 
-HEAD, HEAD_RADIUS = np.array([0.0, 0.0, 0.43]), 0.06  # in the torso's frame
 _LOWEST_CEILING = 0.75  # m
 _AHEAD, _BEHIND = 0.8, 0.4  # m of the route that are probed
 _PROBE = 0.02  # m

@@ -23,18 +23,22 @@ class Reference:
     """[T, 2] bool: which feet are down."""
 
 
+def plain_motion(walk: Walk, mjcf: str | None) -> Reference:
+    targets = walk.targets(walk.steps())
+    return Reference(Solver(bare_model(mjcf), targets).project()[0], targets.stance)
+
+
 def reference_motion(field: DistanceField, facing: np.ndarray, start_yaw: float, robot: Humanoid) -> Reference:
     """Walk the field's route with these headings."""
     gait, editing, route = robot.gait, robot.editing, field.route
     commands = velocity_commands(route, facing, start_yaw, np.array([gait.speed, gait.side_speed, gait.turn_rate]))
-    walk, model = Walk(np.array([*route.points[0], start_yaw]), commands, gait), bare_model(robot.mjcf)
+    walk = Walk(np.array([*route.points[0], start_yaw]), commands, gait)
     if not editing.enabled:
-        targets = walk.targets(walk.steps())
-        return Reference(Solver(model, targets).project()[0], targets.stance)
+        return plain_motion(walk, robot.mjcf)
     # Balancing over the moved footsteps is what redirects the root and the centre of mass.
     targets = walk.targets(step_over(walk, field, editing.step_over))
     activation = look_ahead(targets, field, robot.mjcf, gait, editing)
-    solver = Solver(model, crouched(targets, activation, editing.crouch))
+    solver = Solver(bare_model(robot.mjcf), crouched(targets, activation, editing.crouch))
     frames, places, axes = solver.project()
     moves = pushes(field, places, axes, activation > 0.05)
     return Reference(solver.comply(frames, places, moves, activation), targets.stance)

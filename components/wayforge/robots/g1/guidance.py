@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from wayforge.contracts.motion import MOTION_RATE
 from wayforge.planning.distance import DistanceField
-from wayforge.robots.g1.crouch import HEAD, HEAD_RADIUS
+from wayforge.robots.g1.model import HEAD, HEAD_RADIUS
 
 _RADII = np.array([0.09] + [0.04] * 6)  # m, of `ik.LINKS`
 _CHEST = np.array([0.01, 0.0, 0.15])  # where the torso feels the field, in its own frame

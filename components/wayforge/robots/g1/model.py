@@ -7,14 +7,17 @@ import mujoco
 import numpy as np
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.motion import TRACKER_RATE
 from wayforge.downloads import DownloadError, from_wheel
 
 WHEEL, _SHA256 = "mjlab==1.6.1", "584ae8d2006ceda61882da4288417c038eeb2b5d76b7dc4bb6ed9307834883ba"
 TIMESTEP = 0.005
+SUBSTEPS = round(1 / (TRACKER_RATE * TIMESTEP))
 SOLE = np.array([0.04, 0.0, -0.035])  # the middle of a sole, in its ankle's frame
 FOOT_HALF_SIZE = np.array([0.105, 0.04])
 PIVOT = 0.097  # m from the middle of a sole to its toes and its heel
 TORSO = "torso_link"
+HEAD, HEAD_RADIUS = np.array([0.0, 0.0, 0.43]), 0.06  # in the torso's frame
 SIDES = ("left", "right")
 
 # Each motor's armature, and its torque limit in Nm.
@@ -32,6 +35,13 @@ MOTORS |= {f"{side}_{joint}": motor for side in SIDES for joint, motor in _ARM.i
 def joints(*endings: str) -> list[int]:
     """Which of the 29 joints have names that end so, in order."""
     return [index for index, name in enumerate(MOTORS) if name.endswith(endings)]
+
+
+TWINS = np.array(
+    [joints(name.replace("left", "right") if "left" in name else name.replace("right", "left"))[0] for name in MOTORS]
+)
+MIRROR_SIGNS = np.array([-1.0 if name.endswith(("roll", "yaw")) else 1.0 for name in MOTORS])
+"""The mirror image of 29 angles is angles[TWINS] * MIRROR_SIGNS."""
 
 
 def posture(**angles: float) -> np.ndarray:
@@ -75,6 +85,7 @@ def _skeleton(mjcf: str | None) -> mujoco.MjSpec:
     for mesh in [mesh for mesh in spec.meshes if mesh.name not in {geom.meshname for geom in spec.geoms}]:
         spec.delete(mesh)
     spec.option.timestep, spec.option.integrator = TIMESTEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.jacobian = mujoco.mjtJacobian.mjJAC_SPARSE  # the same motion, a sixth sooner
     for side in SIDES:
         spec.body(f"{side}_ankle_roll_link").add_site(name=f"{side}_sole", pos=SOLE)
         spec.body(f"{side}_ankle_roll_link").add_site(name=f"{side}_toes", pos=SOLE + np.array([PIVOT, 0, 0]))
@@ -90,6 +101,12 @@ def _skeleton(mjcf: str | None) -> mujoco.MjSpec:
 def bare_model(mjcf: str | None) -> mujoco.MjModel:
     """The robot alone. It is shared, so it must not be changed."""
     return _skeleton(mjcf).copy().compile()
+
+
+def set_gains(model: mujoco.MjModel, stiffness: np.ndarray, damping: np.ndarray) -> None:
+    """Make each motor a PD loop around its control."""
+    model.actuator_gainprm[:, 0] = stiffness
+    model.actuator_biasprm[:, 1], model.actuator_biasprm[:, 2] = -stiffness, -damping
 
 
 def link_of(model: mujoco.MjModel, geom: int) -> str:

@@ -6,10 +6,9 @@ import mujoco
 import numpy as np
 
 from wayforge.contracts.motion import TRACKER_RATE, resample
-from wayforge.robots.g1.model import TIMESTEP, link_of, world_model
+from wayforge.robots.g1.model import SUBSTEPS, TORSO, link_of, set_gains, world_model
 from wayforge.robots.g1.tracker import Tracker
 
-_SUBSTEPS = round(1 / (TRACKER_RATE * TIMESTEP))
 _LOOK_AHEAD = 1.0  # s of reference beyond a period that a tracker is given
 _LOWEST_PELVIS = 0.25  # m
 
@@ -32,24 +31,31 @@ class G1:
         self.touches: dict[int, Touch] = {}
         """The first contact with each box."""
         self._links = [link_of(self.model, geom) for geom in range(len(boxes) + 1, self.model.ngeom)]
+        self._shove = 0.0, 0.0, np.zeros(3)
         if tracker:
-            self.model.actuator_gainprm[:, 0] = tracker.stiffness
-            self.model.actuator_biasprm[:, 1], self.model.actuator_biasprm[:, 2] = -tracker.stiffness, -tracker.damping
+            set_gains(self.model, tracker.stiffness, tracker.damping)
 
     @property
     def time(self) -> float:
         return (len(self.frames) - 1) / TRACKER_RATE
 
+    def shove(self, time: float, seconds: float, force: np.ndarray) -> None:
+        """From `time` on, push the torso with a world `force` [3], to test the tracker."""
+        self._shove = time, time + seconds, force
+
     def execute(self, frames: np.ndarray, seconds: float) -> None:
         """Follow world frames at `MOTION_RATE`, the first of which is due now. A fall ends it early."""
         model, data, steps = self.model, self.data, round(seconds * TRACKER_RATE)
         reference = resample(frames, np.arange(steps + round(_LOOK_AHEAD * TRACKER_RATE)) / TRACKER_RATE)
+        start, end, force = self._shove
         if self.tracker:
             self.tracker.follow(reference)
         for step in range(steps):
             if self.tracker:
                 data.ctrl = self.tracker.targets(step, data.qpos, data.qvel[3:])
-                for _ in range(_SUBSTEPS):
+                if end:
+                    data.body(TORSO).xfrc_applied[:3] = force * (start <= self.time < end)
+                for _ in range(SUBSTEPS):
                     mujoco.mj_step(model, data)
                     self._feel()
             else:

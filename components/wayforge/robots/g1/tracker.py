@@ -5,7 +5,11 @@ from typing import Protocol
 import numpy as np
 
 from wayforge.contracts.errors import InputError
-from wayforge.robots.g1.twist2 import Twist2
+from wayforge.robots.g1 import twist2
+from wayforge.robots.g1.config import BUNDLED
+from wayforge.robots.g1.features import FORMAT_VERSION
+from wayforge.robots.g1.learned import VERSION_KEY, Learned
+from wayforge.robots.g1.network_file import open_network
 
 
 class Tracker(Protocol):
@@ -22,10 +26,20 @@ class Tracker(Protocol):
         """Joint targets [29] at `step` of that reference, from the robot's frame, and gyro and joint rates [32]."""
 
 
-def open_tracker(path: str | None) -> Tracker:
-    if path is None:
+def open_tracker(path: str | None = None, mjcf: str | None = None) -> Tracker:
+    """The tracker in an ONNX file that Wayforge trained, or in TWIST2's. By default, the one in the package."""
+    network = open_network(path or str(BUNDLED))
+    ports = [(port.name, port.shape[1:]) for port in (*network.get_inputs(), *network.get_outputs())]
+    version = network.get_modelmeta().custom_metadata_map.get(VERSION_KEY)
+    if version == str(FORMAT_VERSION):
+        return Learned(network, mjcf)
+    if version:
         raise InputError(
-            "the G1 needs a tracker to move under physics. Set humanoid.tracker to TWIST2's twist2_1017_25k.onnx "
-            "(github.com/amazon-far/TWIST2), or set humanoid.physics=false for the kinematic robot."
+            f"the tracker {path} has format {version}, and this Wayforge reads {FORMAT_VERSION}. Upgrade it."
         )
-    return Twist2(path)
+    if ports != twist2.PORTS:
+        raise InputError(
+            f"{path} has the tensors {ports}, so it is neither a tracker from `wayforge tracker` nor TWIST2's "
+            "twist2_1017_25k.onnx."
+        )
+    return twist2.Twist2(network)

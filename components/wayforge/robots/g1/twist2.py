@@ -5,21 +5,18 @@ makes up for those three.
 """
 
 import math
-import os
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import between
 from wayforge.contracts.motion import JOINTS, TRACKER_RATE, euler, planar
-from wayforge.robots.g1.model import MOTORS, joints, posture
+from wayforge.robots.g1.model import MIRROR_SIGNS, MOTORS, TWINS, posture
 
 _DEFAULT = posture(hip_pitch=-0.2, knee=0.4, ankle_pitch=-0.2, shoulder_roll=0.4, elbow=1.2)
 _COMMAND, _FRAME, _HISTORY = 35, 127, 10  # the input is this frame, those before it, and the command again
 _INPUTS = _FRAME * (_HISTORY + 1) + _COMMAND
+PORTS = [("input", [_INPUTS]), ("output", [JOINTS])]
 _RATE_SCALE = np.array([0.25] * 3 + [0 if "ankle" in name else 0.05 for name in MOTORS])
 
 _LEAD = 3  # steps
@@ -27,21 +24,17 @@ _GAIN, _FASTEST, _TURN_GAIN, _FASTEST_TURN = 8.0, 0.55, 2.1, 1.0  # of the veloc
 _LONGER, _WIDER, _MOST_SWING = 0.95, 0.75, 0.1  # hip radians for a metre of error ahead and aside, and their limit
 _THIGH, _SHIN = 0.33, 0.3  # m
 
-_TWIN = np.array(
-    [joints(name.replace("left", "right") if "left" in name else name.replace("right", "left"))[0] for name in MOTORS]
-)
-_SIGN = np.array([-1.0 if name.endswith(("roll", "yaw")) else 1.0 for name in MOTORS])
-_MIRROR = np.concatenate([np.arange(6), 6 + _TWIN, 35 + np.arange(5), 40 + _TWIN, 69 + _TWIN, 98 + _TWIN])
+_MIRROR = np.concatenate([np.arange(6), 6 + TWINS, 35 + np.arange(5), 40 + TWINS, 69 + TWINS, 98 + TWINS])
 _MIRROR = (_MIRROR + _FRAME * np.arange(_HISTORY + 2)[:, None]).ravel()[:_INPUTS]
-_MIRROR_SIGN = np.resize(np.concatenate([[1, -1] * 3, _SIGN, [-1, 1, -1, -1, 1], *[_SIGN] * 3]), _INPUTS)
+_MIRROR_SIGN = np.resize(np.concatenate([[1, -1] * 3, MIRROR_SIGNS, [-1, 1, -1, -1, 1], *[MIRROR_SIGNS] * 3]), _INPUTS)
 
 
 class Twist2:
     stiffness = np.array([100, 100, 100, 150, 40, 40] * 2 + [150] * 3 + [40, 40, 40, 40, 4, 4, 4] * 2, float)
     damping = np.array([2, 2, 2, 4, 2, 2] * 2 + [4] * 3 + [5, 5, 5, 5, 0.2, 0.2, 0.2] * 2)
 
-    def __init__(self, path: str) -> None:
-        self._network, self._input = _network(path), np.zeros((2, _INPUTS), np.float32)
+    def __init__(self, network: Any) -> None:
+        self._network, self._input = network, np.zeros((2, _INPUTS), np.float32)
         self._now, self._past, self._command = np.split(self._input[0], [_FRAME, _INPUTS - _COMMAND])
         self._action, self._started = np.zeros(JOINTS), False
         self._stride = 0.0
@@ -67,7 +60,7 @@ class Twist2:
             self._past[:], self._started = np.tile(self._now, _HISTORY), True
         self._input[1] = self._input[0, _MIRROR] * _MIRROR_SIGN
         plain, mirrored = self._network.run(None, {"input": self._input})[0]
-        self._action = (plain + mirrored[_TWIN] * _SIGN) / 2
+        self._action = (plain + mirrored[TWINS] * MIRROR_SIGNS) / 2
         self._past[:-_FRAME], self._past[-_FRAME:] = self._past[_FRAME:], self._now
         return _DEFAULT + 0.5 * self._action.clip(-10, 10)
 
@@ -88,26 +81,3 @@ class Twist2:
 
 def _within(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
-
-
-@cache
-def _network(path: str) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and read on import
-    import onnxruntime
-
-    if not Path(path).is_file():
-        raise InputError(f"humanoid.tracker: there is no file {path}. Check the path.")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    try:
-        network = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no other base
-        raise InputError(
-            f"humanoid.tracker: {path} is not a whole ONNX model ({error!s:.200}). Copy it again."
-        ) from error
-    shapes = [(port.name, port.shape[1:]) for port in (*network.get_inputs(), *network.get_outputs())]
-    if shapes != [("input", [_INPUTS]), ("output", [JOINTS])]:
-        raise InputError(
-            f"humanoid.tracker: {path} has the tensors {shapes}, so it is not TWIST2's twist2_1017_25k.onnx."
-        )
-    return network
