@@ -13,6 +13,7 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms, Variation
 from wayforge.settings import Settings, explain
@@ -44,6 +45,10 @@ class GenerateConfig(Settings):
     """Recorded in the test scenes, for open-loop figures. Never trained on."""
     episodes_a_shard: PositiveInt = 80
     variation: Variation = Variation()
+    plain: float = Field(default=0, ge=0, le=1)
+    """The share of the G1's routes that have no obstacles."""
+    filtered: bool = True
+    """Off, the G1's motions are kept without being tracked, even those that collide."""
 
 
 class EvaluateConfig(Settings):
@@ -77,11 +82,17 @@ class RunConfig(Settings):
     terms: Terms = Terms()
     generate: GenerateConfig = GenerateConfig()
     model: SlowFastConfig = SlowFastConfig()
+    whole_body: WholeBodyConfig = WholeBodyConfig()
+    """The model of the traverse task. `model` is the planar robot's."""
     sft: SftConfig = SftConfig()
     grpo: GrpoConfig = GrpoConfig()
     tracker: TrackerTraining = TrackerTraining()
     evaluate: EvaluateConfig = EvaluateConfig()
     registry: RegistryConfig = RegistryConfig()
+
+    @property
+    def trains(self) -> bool:
+        return self.task == "point" or bool(self.sft.whole_body.steps or self.sft.init)
 
     @model_validator(mode="after")
     def _cameras_are_on_the_robot(self) -> "RunConfig":
@@ -120,6 +131,12 @@ def load_config(
         return RunConfig.model_validate(merged), Path(workspace or Path("runs", preset))
     except ValidationError as error:
         raise InputError(f"the config{f' from {file}' if file else ''} is wrong. {explain(error)}") from error
+
+
+def with_settings(config: RunConfig, changes: dict) -> RunConfig:
+    merged = config.model_dump(mode="json")
+    _merge(merged, changes, "changes")
+    return RunConfig.model_validate(merged)
 
 
 class _Loader(yaml.SafeLoader):

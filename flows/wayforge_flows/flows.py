@@ -13,11 +13,10 @@ from wayforge_flows.progress import execute_visibly
 from wayforge_flows.stage import Stage
 from wayforge_flows.stages.generate import Generate
 from wayforge_flows.stages.register import Register
-from wayforge_flows.stages.score import Gate, Report
+from wayforge_flows.stages.score import Gate, trainers
 from wayforge_flows.stages.serve import Drive, Export
 from wayforge_flows.stages.tracker import FILE, Drill, Imitate, Motions, RecordTracker, Reinforce
-from wayforge_flows.stages.train import Posttrain, Train
-from wayforge_flows.stages.traverse import ExpertReport
+from wayforge_flows.stages.traverse import report_of
 from wayforge_flows.stages.validate import Validate
 from wayforge_flows.trial import conditions
 from wayforge_flows.workspace import claimed, write_summary
@@ -52,9 +51,10 @@ def navigator(
 
     settings, folder = load_config(preset, config, overrides, workspace)
     with claimed(folder):
-        if settings.task == "traverse":
-            return write_summary(folder, _run(settings, folder, Generate, Validate, ExpertReport), conditions(settings))
-        manifests = _run(settings, folder, Generate, Validate, Train, Posttrain, Gate, Report, Register)
+        report = report_of(settings)
+        if not settings.trains:
+            return write_summary(folder, _run(settings, folder, Generate, Validate, report), conditions(settings))
+        manifests = _run(settings, folder, Generate, Validate, *trainers(settings).values(), Gate, report, Register)
         if Registry(folder).champion(settings.registry.name):
             manifests |= _run(settings, folder, Export, Drive)
         return write_summary(folder, manifests, conditions(settings))

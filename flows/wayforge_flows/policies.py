@@ -11,7 +11,7 @@ from wayforge.contracts.errors import InputError
 from wayforge.contracts.motion import MotionPolicy
 from wayforge.contracts.policy import Policy
 from wayforge.contracts.robot import Body
-from wayforge.models.manifest import read_manifest
+from wayforge.models.manifest import TASKS, read_manifest
 
 BASELINES = ("expert", "straight")
 _CLASS = r"[\w.]+:\w+"
@@ -28,6 +28,14 @@ def checkpoint_folder(name: str, workspace: Path) -> Path:
         folder = Path(name)
     read_manifest(folder)
     return folder
+
+
+def check_task(checkpoint: Path, task: str) -> Path:
+    if (own := TASKS[read_manifest(checkpoint)["model"]]) != task:
+        raise InputError(
+            f"{checkpoint} is a model of the {own} task, not of {task}. Give --task {own}, or its --preset."
+        )
+    return checkpoint
 
 
 def pin(name: str, workspace: Path) -> str:
@@ -49,25 +57,24 @@ def open_policy(name: str, device: str, task: str = "point") -> Any:
     """A `Policy`, or the string `expert`. Registry URIs must have been pinned."""
     if name == "expert":
         return name
-    if task == "traverse":
-        if Path(name).exists() or re.fullmatch(_URL, name) or not re.fullmatch(_CLASS, name):
-            raise InputError(f"{name} cannot drive the G1. For --task traverse, give expert or module:Class.")
-        return _instantiate(name, MotionPolicy)
+    protocol = Policy if task == "point" else MotionPolicy
     if name == "straight":
         from wayforge.evaluation.baselines import Straight
 
+        if task != "point":
+            raise InputError("straight cannot drive the G1. Its baseline is expert.")
         return Straight()
     if Path(name).exists():
-        read_manifest(Path(name))
+        folder = check_task(Path(name), task)
         from wayforge.models.checkpoint import load_policy
 
-        return load_policy(Path(name), device)
+        return load_policy(folder, device)
     if re.fullmatch(_URL, name):
-        from wayforge_serving.client import TritonPolicy
+        from wayforge_serving.client import TritonMotionPolicy, TritonPolicy
 
-        return TritonPolicy(name)
+        return (TritonPolicy if task == "point" else TritonMotionPolicy)(name)
     if re.fullmatch(_CLASS, name):
-        return _instantiate(name, Policy)
+        return _instantiate(name, protocol)
     raise InputError(
         f"there is no policy at {name}. Give a checkpoint folder, a models:/ URI, a Triton URL, module:Class, "
         f"or one of {', '.join(BASELINES)}."

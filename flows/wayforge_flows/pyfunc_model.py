@@ -7,6 +7,7 @@ import mlflow
 import numpy as np
 
 from wayforge.models.checkpoint import load_policy
+from wayforge.models.whole_body.policy import WholeBodyPolicy
 from wayforge_serving import wire
 
 
@@ -20,7 +21,10 @@ class Navigator(mlflow.pyfunc.PythonModel):
 
     # MLflow reads annotations on this method as a schema for lists of records, which tensors are not.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        observations, states = wire.unpack({name: np.asarray(tensor) for name, tensor in model_input.items()})
+        tensors = {name: np.asarray(tensor) for name, tensor in model_input.items()}
+        if isinstance(self.policy, WholeBodyPolicy):
+            return wire.pack_motions(*self.policy.predict(wire.unpack_situation(tensors)))
+        observations, states = wire.unpack(tensors)
         decisions = self.policy.reason(observations, states)
         for state, decision in zip(states, decisions, strict=True):
             state.remember(decision)

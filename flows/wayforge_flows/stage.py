@@ -35,7 +35,8 @@ class Stage(ABC):
     """Its output, within the workspace."""
     sources: ClassVar[tuple[str, ...]]
     """The packages and modules whose code decides its output, beside its own."""
-    tasks: ClassVar[tuple[str, ...]] = ("point",)
+    tasks: ClassVar[tuple[str, ...]] = ("point", "traverse")
+    needs_a_model: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
     """One process with all the cores, not a process for each."""
 
@@ -86,10 +87,9 @@ def report_progress(work: Path, share: float) -> None:
 def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None) -> dict:
     """Bring the stage's output up to date, and return its manifest with `reused` added."""
     if stage.config.task not in stage.tasks:
-        raise InputError(
-            f"`{stage.name}` needs a model, and the {stage.config.task} task has none yet. "
-            "Its stages are generate, validate and report."
-        )
+        raise InputError(f"`{stage.name}` is a stage of the {stage.tasks[0]} task alone. Choose another --preset.")
+    if stage.needs_a_model and not stage.config.trains:
+        raise InputError(f"`{stage.name}` needs a model, and this config trains none. Use --preset humanoid.")
     output = stage.workspace / stage.folder
     _refuse_to_overwrite(stage, output)
     key = fingerprint([stage.settings(), [content(folder) for folder in stage.inputs()], stage.code()])

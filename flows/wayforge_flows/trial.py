@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wayforge.contracts.robot import Body
-from wayforge.robots.g1.config import Editing, Humanoid
+from wayforge.robots.g1.config import Humanoid
 from wayforge_flows.config import RunConfig
 from wayforge_flows.policies import open_policy
 
@@ -45,13 +45,12 @@ class Trial:
         return run_episodes(policy, self._episodes(config.body), config.body, config.terms, config.renderer)
 
     def _traversals(self, policy: Any) -> list[dict]:
+        from wayforge.evaluation.motion_controls import controlled
         from wayforge.evaluation.traversals import run_traversals
         from wayforge.tasks.traverse import BODY
 
-        config, humanoid = self.config, self.config.humanoid
-        if self.control == "no-editing":
-            humanoid = humanoid.model_copy(update={"editing": Editing(enabled=False)})
-        return run_traversals(policy, self._episodes(BODY), humanoid, config.terms, config.renderer)
+        policy, episodes, humanoid = controlled(self.control, policy, self._episodes(BODY), self.config.humanoid)
+        return run_traversals(policy, episodes, humanoid, self.config.terms, self.config.renderer)
 
 
 def trials(

@@ -42,10 +42,11 @@ def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict)
     if chosen != "expert":
         summary |= {
             "policy": str(workspace.resolve() / chosen / "policy"),
-            "pixel_safety": results["posttrain"]["safety"],
             "registry": results["register"],
             "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
         }
+    if "posttrain" in results:
+        summary["pixel_safety"] = results["posttrain"]["safety"]
     publish(workspace, "report.html", (workspace / "evaluation/report.html").read_text("utf-8"))
     publish(workspace, "summary.json", json.dumps(summary, indent=1))
     return summary

@@ -1,4 +1,4 @@
-"""The Python-backend model behind both `slow` and `fast`. Only Triton can import this."""
+"""The Python-backend model behind `slow`, `fast` and `whole_body`. Only Triton can import this."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import triton_python_backend_utils as backend
 from wayforge.contracts.errors import InputError
 from wayforge.models.checkpoint import load_policy
 from wayforge_serving import wire
-from wayforge_serving.repository import CHECKPOINT
+from wayforge_serving.repository import checkpoint_in
 
 
 class TritonPythonModel:
@@ -20,7 +20,7 @@ class TritonPythonModel:
         torch.set_num_threads(int(os.environ.get("WAYFORGE_SERVING_THREADS", "1")))
         self.system = json.loads(arguments["model_config"])["name"]
         self.policy = load_policy(
-            Path(arguments["model_repository"]).parent / CHECKPOINT, os.environ.get("WAYFORGE_SERVING_DEVICE", "auto")
+            checkpoint_in(Path(arguments["model_repository"]).parent), os.environ.get("WAYFORGE_SERVING_DEVICE", "auto")
         )
 
     def execute(self, requests: list[Any]) -> list[Any]:
@@ -30,11 +30,12 @@ class TritonPythonModel:
         # DLPack both ways: the backend's own numpy bridge was built for numpy 1, and corrupts tensors under numpy 2.
         tensors = {tensor.name(): torch.from_dlpack(tensor.to_dlpack()).numpy() for tensor in request.inputs()}
         try:
-            observations, states = wire.unpack(tensors)
             if self.system == "slow":
-                outputs = wire.pack_decisions(self.policy.reason(observations, states))
+                outputs = wire.pack_decisions(self.policy.reason(*wire.unpack(tensors)))
+            elif self.system == "fast":
+                outputs = wire.pack_chunks(self.policy.act(*wire.unpack(tensors)))
             else:
-                outputs = wire.pack_chunks(self.policy.act(observations, states))
+                outputs = wire.pack_motions(*self.policy.predict(wire.unpack_situation(tensors)))
         except (InputError, ValueError, IndexError) as error:
             return backend.InferenceResponse(error=backend.TritonError(str(error), backend.TritonError.INVALID_ARG))
         return backend.InferenceResponse(

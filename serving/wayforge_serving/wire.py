@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation
+from wayforge.models.whole_body.memory import Situation
 
 Tensors = dict[str, np.ndarray]
 
@@ -33,8 +34,7 @@ def pack(observations: Sequence[Observation], states: Sequence[EpisodeState], de
 
 
 def unpack(tensors: Mapping[str, np.ndarray]) -> tuple[list[Observation], list[EpisodeState]]:
-    if len({len(tensor) for tensor in tensors.values()}) > 1:
-        raise ValueError("every input must have one row for each robot")
+    _same_robots(tensors)
     observations, states = [], []
     for robot, (time, images, odometry, goal) in enumerate(
         zip(*(tensors[n] for n in ("TIME", "IMAGES", "ODOMETRY", "GOAL")), strict=True)
@@ -57,3 +57,27 @@ def pack_decisions(decisions: Sequence[Decision]) -> Tensors:
 def pack_chunks(chunks: Sequence[ActionChunk]) -> Tensors:
     arrive = np.array([chunk.arrive for chunk in chunks], np.uint8)
     return {"WAYPOINTS": np.array([chunk.waypoints for chunk in chunks]), "ARRIVE": arrive}
+
+
+def pack_situation(situation: Situation) -> Tensors:
+    """Its fields in capitals. Instructions are UTF-8, padded with zeros."""
+    texts = np.array([text.encode() + b"\0" for text in situation.instructions])
+    given = situation._asdict() | {"halting": situation.halting.astype(np.uint8)}
+    given["instructions"] = texts.view(np.uint8).reshape(len(texts), -1)
+    return {name.upper(): tensor for name, tensor in given.items()}
+
+
+def unpack_situation(tensors: Mapping[str, np.ndarray]) -> Situation:
+    _same_robots(tensors)
+    given = {name: tensors[name.upper()] for name in Situation._fields}
+    texts = [row.tobytes().rstrip(b"\0").decode() for row in given.pop("instructions")]
+    return Situation(texts, **given)._replace(halting=given["halting"] > 0)
+
+
+def pack_motions(chunks: np.ndarray, arrived: np.ndarray) -> Tensors:
+    return {"FRAMES": chunks, "ARRIVED": arrived.astype(np.uint8)}
+
+
+def _same_robots(tensors: Mapping[str, np.ndarray]) -> None:
+    if len({len(tensor) for tensor in tensors.values()}) > 1:
+        raise ValueError("every input must have one row for each robot")

@@ -95,7 +95,7 @@ def test_frozen_traversals_replay_exactly(folder, tmp_path, cli):
     ("arguments", "message"),
     [
         ("evaluate --policy straight --task traverse", "cannot drive the G1"),
-        ("train --preset traverse", "has none yet"),
+        ("train --preset traverse", "trains none"),
     ],
 )
 def test_what_cannot_be_done_is_said(arguments, message, tmp_path, cli):

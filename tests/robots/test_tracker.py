@@ -10,7 +10,7 @@ from wayforge.evaluation.tracking import run_drills
 from wayforge.robots.g1 import features
 from wayforge.robots.g1.config import BUNDLED, Gait, Humanoid
 from wayforge.robots.g1.crouch import standing_frame
-from wayforge.robots.g1.model import MIRROR_SIGNS, TWINS, bare_model
+from wayforge.robots.g1.model import MIRROR_SIGNS, TWINS, bare_model, mirrored
 from wayforge.robots.g1.noise import waver
 from wayforge.robots.g1.robot import G1
 from wayforge.robots.g1.tracker import open_tracker
@@ -21,10 +21,6 @@ def random_frames(count, seed=0):
     rng = np.random.default_rng(seed)
     turns = Rotation.from_euler("ZYX", rng.uniform(-1, 1, (count, 3)) * [np.pi, 0.5, 0.5]).as_quat(scalar_first=True)
     return np.hstack([rng.uniform(-0.3, 0.3, (count, 3)), turns, rng.uniform(-0.3, 0.3, (count, 29))])
-
-
-def mirrored(frames):
-    return np.hstack([frames[:, :7] * [1, -1, 1, 1, -1, 1, -1], frames[:, 7:][:, TWINS] * MIRROR_SIGNS])
 
 
 def seen(frames, rates):

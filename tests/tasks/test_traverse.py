@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from shapely import LineString, Point, affinity, box
@@ -8,7 +10,7 @@ from wayforge.evaluation.traversals import run_traversals
 from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.course import Course
-from wayforge.tasks.instructions import describe
+from wayforge.tasks.instructions import describe, reworded
 from wayforge.tasks.site import open_site
 from wayforge.tasks.splits import SceneSet
 from wayforge.tasks.traverse import BODY, sample_traversals
@@ -114,3 +116,23 @@ def test_a_chunk_that_is_not_finite_fails_its_episode(hall_with):
             return [MotionChunk(np.full((3, 36), np.nan))]
 
     assert run_traversals(Broken(1), [hall_with().episode], KINEMATIC, Terms())[0]["outcome"] == "error"
+
+
+def test_plain_routes_have_no_obstacles(episodes):
+    plain = sample_traversals(open_site(episodes[0].scene, BODY), range(3), 0, plain=1)
+    assert [episode.obstacles for episode in plain] == [()] * 3
+    assert not Course(open_site(plain[0].scene, BODY), ()).boxes.size
+
+
+def test_rewording_keeps_the_turns_and_distances_and_a_mirror_swaps_the_sides(episodes):
+    def gist(text):
+        return re.findall(r"\b(?:left|right|\d+)\b", text)
+
+    rng, swap = np.random.default_rng(0), {"left": "right", "right": "left"}
+    for episode in episodes:
+        assert gist(reworded(episode.instruction, False, rng)) == gist(episode.instruction)
+        assert gist(reworded(episode.instruction, True, rng)) == [
+            swap.get(one, one) for one in gist(episode.instruction)
+        ]
+    assert sum(reworded(episode.instruction, False, rng) == episode.instruction for episode in episodes) <= 1
+    assert reworded("Pass the bright lamp on its left", True, rng) == "Pass the bright lamp on its right"

@@ -24,9 +24,7 @@ TEMPLATE = (
 )
 
 
-@pytest.fixture(scope="session")
-def tiny_qwen(tmp_path_factory):
-    """The papers' Qwen3.5 architecture, with linear and full attention, at a few random weights."""
+def qwen_tokenizer():
     special = [
         "<pad>",
         "<|im_start|>",
@@ -42,6 +40,34 @@ def tiny_qwen(tmp_path_factory):
     tokenizer = transformers.TokenizersBackend(
         tokenizer_object=core, pad_token="<pad>", eos_token="<|im_end|>", extra_special_tokens=special
     )
+    names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
+    return tokenizer, ids, {f"{key}_token_id": ids[f"<|{name}|>"] for key, name in names.items()}
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen_vl(tmp_path_factory):
+    """TANGO's Qwen2.5-VL architecture, at a few random weights."""
+    tokenizer, ids, marks = qwen_tokenizer()
+    text = {"vocab_size": len(ids), "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
+    text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "bos_token_id": None, "eos_token_id": 2}
+    text["rope_parameters"] = {"rope_theta": 100.0, "mrope_section": [3, 3, 2]}
+    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+    config = transformers.Qwen2_5_VLConfig(
+        text_config=text, vision_config=vision | {"fullatt_block_indexes": [0]}, **marks
+    )
+    folder = tmp_path_factory.mktemp("qwen-vl")
+    torch.manual_seed(0)
+    transformers.Qwen2_5_VLForConditionalGeneration(config).save_pretrained(folder)
+    transformers.Qwen2_5_VLProcessor(
+        transformers.Qwen2VLImageProcessor(), tokenizer, transformers.Qwen2VLVideoProcessor(), chat_template=TEMPLATE
+    ).save_pretrained(folder)
+    return {"backbone": str(folder)}
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen(tmp_path_factory):
+    """The papers' Qwen3.5 architecture, with linear and full attention, at a few random weights."""
+    tokenizer, ids, marks = qwen_tokenizer()
     text = {"vocab_size": len(ids), "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16}
     text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "layer_types": ["linear_attention", "full_attention"]}
     text |= {
@@ -64,10 +90,7 @@ def tiny_qwen(tmp_path_factory):
             "out_hidden_size": 32,
             "num_position_embeddings": 16,
         },
-        image_token_id=ids["<|image_pad|>"],
-        video_token_id=ids["<|video_pad|>"],
-        vision_start_token_id=ids["<|vision_start|>"],
-        vision_end_token_id=ids["<|vision_end|>"],
+        **marks,
     )
     images = transformers.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 1024, "longest_edge": 8192})
     folder = tmp_path_factory.mktemp("qwen")

@@ -9,11 +9,12 @@ from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
 from wayforge.models.backbone import chat
 from wayforge.models.checkpoint import load_policy, save_policy
+from wayforge.training.batches import _deal
 from wayforge.training.config import GrpoConfig, Schedule, SftConfig
 from wayforge.training.grpo import train_grpo
 from wayforge.training.prompts import PromptPool
 from wayforge.training.session import Session
-from wayforge.training.sft import _deal, _SlowTrainer, encode_slow, share_front_end, train_fast, train_slow
+from wayforge.training.sft import _SlowTrainer, encode_slow, share_front_end, train_fast, train_slow
 
 
 def batch(dataset, policy, count=6):

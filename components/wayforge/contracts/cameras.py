@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import bearing
 
 UNSEEN = -1
@@ -87,6 +88,15 @@ class Rig:
         optics = np.hstack([self.mounts, self.intrinsics])
         twins = np.isclose(optics[:, None] * [-1, 1, 1, 1, 1, 1], optics[None]).all(-1)
         return twins.argmax(1) if twins.any(1).all() else None
+
+    def check(self, images: np.ndarray) -> None:
+        """Refuse one robot's views if these cameras cannot have taken them."""
+        expected = (len(self.cameras), self.height, self.width, 3)
+        if images.shape != expected or images.dtype != np.uint8:
+            raise InputError(
+                f"this checkpoint needs uint8 images of shape {expected} from cameras {self.names}, and got "
+                f"{images.dtype} {images.shape}. Send those, or train with your own `rig`."
+            )
 
     def rays(self, pixels: np.ndarray, mounts: np.ndarray | None = None) -> np.ndarray:
         """Body-frame directions [N, 3] through pixels [N, 3], of unit depth. `mounts` is [N, 3]: each pixel's own."""

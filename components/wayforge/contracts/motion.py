@@ -17,6 +17,7 @@ JOINTS, FRAME = 29, 36
 MOTION_RATE, TRACKER_RATE = 30, 50  # Hz
 CHUNK_PERIOD = 0.5  # s between two calls of the policy
 CHUNK_FRAMES = round(CHUNK_PERIOD * MOTION_RATE)
+RANGE_BANDS = (0.03, 0.2), (0.2, 0.9), (0.9, 1.35)  # m above the floor: bars, walls and beams
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class MotionObservation:
     state: np.ndarray
     """The robot's own frame, with its position and heading in the odometry frame, which drifts."""
     instruction: str
+    committed: np.ndarray
+    """[1 + D, FRAME]: the reference that is due now, and the D frames that are executed before an answer arrives."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ def planar(frames: np.ndarray) -> np.ndarray:
 
 
 def moved(pose: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """Frames [..., FRAME] that are relative to the planar `pose`, in the frame that it is given in."""
-    result, turn = np.array(frames, float), np.exp(0.5j * pose[2])
+    """Frames [..., FRAME] that are relative to planar poses [..., 3], in the frame that those are given in."""
+    result, turn = np.array(frames, float), np.exp(0.5j * pose[..., 2])
     result[..., :2] = to_world(pose, frames)
     for real, imaginary in ((3, 6), (4, 5)):
         pair = (frames[..., real] + 1j * frames[..., imaginary]) * turn

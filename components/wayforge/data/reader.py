@@ -1,6 +1,7 @@
 """Reads frames from a dataset's files, and streams them in an order that depends on the seed alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ class Frames:
 
     def __init__(self, folder: Path, files: Sequence[int]) -> None:
         self.description = schema.Description.read(folder)
-        self.rig = self.description.rig
+        self.folder, self.rig = folder, self.description.rig
         numeric = {name: feature for name, feature in self.description.features.items() if feature["dtype"] != "image"}
         parts: dict[str, list[np.ndarray]] = {name: [] for name in numeric}
         self._jpegs: list[list[bytes]] = [[] for _ in self.rig.names]
@@ -36,6 +37,10 @@ class Frames:
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
 
+    @cached_property
+    def instructions(self) -> list[str]:
+        return read_instructions(self.folder)
+
     def images(self, rows: np.ndarray, views: Sequence[int] | None = None) -> np.ndarray:
         """[*rows.shape, V, H, W, 3] uint8."""
         cameras = self._jpegs if views is None else [self._jpegs[view] for view in views]
@@ -50,14 +55,29 @@ class Frames:
         return rows - np.minimum(np.rint(np.multiply(seconds, schema.FPS)).astype(int), self["frame_index"][rows])
 
 
+def flipped(images: np.ndarray) -> np.ndarray:
+    """Left to right. `take` moves whole pixels, several times faster than copying a reversed view."""
+    return images.take(np.arange(images.shape[-2])[::-1], axis=-2)
+
+
+def read_instructions(folder: Path, split: str | None = None) -> list[str]:
+    """All of them, as `task_index` numbers them; or else each episode's of one split."""
+    if split is None:
+        return pq.read_table(folder / "meta/tasks.parquet")["task"].to_pylist()
+    episodes = pq.read_table(folder / "meta/episodes").to_pandas()
+    files = episodes["data/chunk_index"] * schema.FILES_A_CHUNK + episodes["data/file_index"]
+    return [tasks[0] for tasks in episodes["tasks"][files.isin(schema.Description.read(folder).files_of(split))]]
+
+
 class Stream:
     """An endless shuffle of a dataset's training frames, in which any position can be read directly.
 
-    Each epoch deals the files into windows that fit in memory, and shuffles the frames within each.
+    Each epoch deals the files into windows that fit in memory, and shuffles the frames within each. With
+    `upsampling`, which gives each row a weight, rows are drawn in those proportions.
     """
 
-    def __init__(self, folder: Path, seed: int) -> None:
-        self.folder, self.seed = folder, seed
+    def __init__(self, folder: Path, seed: int, upsampling: Callable[[Frames], np.ndarray] | None = None) -> None:
+        self.folder, self.seed, self._upsampling = folder, seed, upsampling
         description = schema.Description.read(folder)
         self._files = np.array(description.files_of("train"))
         if not len(self._files):
@@ -76,10 +96,10 @@ class Stream:
         if self._loaded is None or self._loaded[0] != (epoch, window):
             self._loaded = None  # free the old window before reading the next
             frames = Frames(self.folder, windows[window].tolist())
-            self._loaded = (
-                (epoch, window),
-                frames,
-                np.random.default_rng([self.seed, epoch, window]).permutation(len(frames)),
-            )
+            rng, rows = np.random.default_rng([self.seed, epoch, window]), np.arange(len(frames))
+            if self._upsampling:
+                shares = np.cumsum(self._upsampling(frames))
+                rows = np.searchsorted(shares, (rows + rng.random()) * shares[-1] / len(rows))
+            self._loaded = (epoch, window), frames, rng.permutation(rows)
         _, frames, order = self._loaded
         return frames, order.take(offset - starts[window] + np.arange(count), mode="wrap")

@@ -6,7 +6,7 @@ from wayforge.contracts.cameras import UNSEEN
 from wayforge.contracts.frames import to_body, to_world
 from wayforge.contracts.robot import REASON_PERIOD
 from wayforge.data.noise import Noise, drift_goals
-from wayforge.data.reader import Frames
+from wayforge.data.reader import Frames, flipped
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput, SlowInput
 
@@ -70,23 +70,18 @@ class Samples:
 
     def _views(self, rows: np.ndarray) -> np.ndarray:
         images = self.frames.images(rows)
-        images[self._flipped] = _flip(images[self._flipped][:, self._twins])
+        images[self._flipped] = flipped(images[self._flipped][:, self._twins])
         return images
 
     def _history(self, wanted: np.ndarray) -> np.ndarray:
         rows = self._before(self.model.history)
         images = np.zeros((*rows.shape, self.rig.height, self.rig.width, 3), np.uint8)
-        plain, flipped = wanted & ~self._flipped, wanted & self._flipped
+        plain, turned = wanted & ~self._flipped, wanted & self._flipped
         images[plain] = self.frames.images(rows[plain], [self.rig.front])[:, :, 0]
-        images[flipped] = _flip(self.frames.images(rows[flipped], [self._twins[self.rig.front]])[:, :, 0])
+        images[turned] = flipped(self.frames.images(rows[turned], [self._twins[self.rig.front]])[:, :, 0])
         return images
 
     def _mirror_pixels(self, pixels: np.ndarray) -> np.ndarray:
         view = pixels[:, 0]
         twin = np.where(view >= 0, self._twins[np.nan_to_num(view).astype(int)], view)
         return np.where(self._flipped[:, None], np.column_stack([twin, 1 - pixels[:, 1], pixels[:, 2]]), pixels)
-
-
-def _flip(images: np.ndarray) -> np.ndarray:
-    """Left to right. `take` moves whole pixels, several times faster than copying a reversed view."""
-    return images.take(np.arange(images.shape[-2])[::-1], axis=-2)

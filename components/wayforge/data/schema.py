@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
-from wayforge.contracts.motion import CHUNK_FRAMES, FRAME
+from wayforge.contracts.motion import CHUNK_FRAMES, FRAME, RANGE_BANDS
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
 from wayforge.rollout.terms import STEPS_A_FRAME
 from wayforge.tasks.site import Ground
@@ -49,6 +49,9 @@ def features(rig: Rig, task: str) -> dict[str, dict]:
         "behaviour": feature("int64", 1),
         "world.stance": feature("float32", CHUNK_FRAMES, 2),
         "world.start": feature("float64", 3, names="x y yaw"),
+        "world.offset": feature("float32", 3, names="x y yaw"),
+        "world.obstacle": feature("float32", 3, names="kind reach level"),
+        "world.ranges": feature("float32", len(RANGE_BANDS), RANGE_COLUMNS),
     }
     return {
         **{

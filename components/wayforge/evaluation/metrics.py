@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 
 _Z = 1.959964
 RATES, MEANS = ("sr", "osr", "cr"), ("spl", "ne")
-TRAVERSE_RATES = ("sr_1m", "falls", "untouched", "reference_clear", "kept")
+TRAVERSE_RATES = ("sr_1m", "falls", "untouched", "ducked", "reference_clear", "kept")
 
 
 def wilson(hits: float, count: int) -> tuple[float, float]:
@@ -20,6 +20,8 @@ def summarise(records: list[dict]) -> dict:
     score = _scores(records) | {"outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))}}
     if "kinds" not in records[0]:
         return score | {"slight_detours": sum(record["slight_detour"] for record in records)}
+    jumps = [record["seam_jump"] for record in records if record["seam_jump"] is not None]
+    score["seam_jump"] = fmean(jumps) if jumps else None
     kinds = sorted({kind for record in records for kind in record["kinds"]})
     return score | {"by_kind": {kind: _scores([one for one in records if kind in one["kinds"]]) for kind in kinds}}
 

@@ -21,9 +21,10 @@ _LONGEST_FILM = 40 * FILM_RATE
 
 def render_traversal_report(facts: dict, records: list[dict], humanoid: Humanoid, videos: int) -> str:
     """Failures come first, then clean episodes of each kind in turn."""
-    failures = [record for record in records if not record["untouched"]][: min(_FAILURES, videos // 3)]
-    by_kind = ([one for one in records if one["untouched"] and one["kinds"][0] == kind] for kind in BEHAVIOURS)
-    shown = [*failures, *filter(None, chain(*zip_longest(*by_kind)))][:videos]
+    failures = [record for record in records if not record["untouched"]]
+    by_kind = ([one for one in records if one["untouched"] and one["kinds"][:1] == [kind]] for kind in BEHAVIOURS)
+    first = min(_FAILURES, videos // 3)
+    shown = [*failures[:first], *filter(None, chain(*zip_longest(*by_kind))), *failures[first:]][:videos]
     return render_page("traversals.html.j2", facts | {"episodes": [_card(record, humanoid) for record in shown]})
 
 

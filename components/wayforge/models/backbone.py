@@ -1,5 +1,7 @@
 """Any transformers image-text-to-text model, behind one way to encode prompts and to continue them."""
 
+import inspect
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,37 @@ class Backbone:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load {name} as an image-text-to-text model: {error}") from error
 
+    @property
+    def is_tiny(self) -> bool:
+        return _is_tiny(self.model.config)
+
+    @property
+    def width(self) -> int:
+        return self.model.config.get_text_config().hidden_size
+
+    def pixels(self, images: np.ndarray) -> Encoded:
+        """Images [N, H, W, 3] as `see` takes them."""
+        if self.is_tiny:
+            return {"pixel_values": torch.from_numpy(images).permute(0, 3, 1, 2)}
+        prepared = self.processor.image_processor(images=[[image] for image in images], return_tensors="pt")
+        return {
+            name: prepared[name]
+            for name in inspect.signature(self.model.get_image_features).parameters
+            if name in prepared
+        }
+
+    def see(self, pixels: Encoded) -> torch.Tensor:
+        """[N, width, rows, columns]: each image's tokens for the language model, on their grid."""
+        tokens = torch.stack(list(self.model.get_image_features(**pixels).pooler_output)).transpose(1, 2)
+        grid = pixels.get("image_grid_thw")
+        aspect = 1 if grid is None else (grid[0, 1] / grid[0, 2]).item()
+        rows = 1 if self.is_tiny else round(math.sqrt(tokens.shape[2] * aspect))
+        if tokens.shape[2] % rows or len(tokens) != len(pixels["pixel_values"] if grid is None else grid):
+            raise InputError(
+                "this backbone's processor cuts an image into tiles. Turn that off in its `processor` options."
+            )
+        return tokens.unflatten(2, (rows, -1))
+
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.processor.save_pretrained(folder)
@@ -47,7 +80,7 @@ class Backbone:
         """Left-padded model inputs that end where the answer starts, or with the answer and its end token."""
         endings = [answer + self.tokenizer.eos_token for answer in answers] if answers else [""] * len(prompts)
         images = [[part for part in prompt if not isinstance(part, str)] for prompt in prompts]
-        if _is_tiny(self.model.config):
+        if self.is_tiny:
             return self._encode_columns(prompts, endings, images)
         texts = self.processor.apply_chat_template(
             [chat(prompt) for prompt in prompts], add_generation_prompt=True, tokenize=False

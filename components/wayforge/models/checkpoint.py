@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -11,12 +12,14 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.models.backbone import Backbone
-from wayforge.models.manifest import read_manifest, write_manifest
-from wayforge.models.slow_fast.config import TINY, SlowFastConfig
+from wayforge.models.manifest import TINY, read_manifest, write_manifest
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.encoders import VlmEncoder
 from wayforge.models.slow_fast.fast import FastSystem
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import SlowSystem
+from wayforge.models.whole_body.config import WholeBodyConfig
+from wayforge.models.whole_body.policy import WholeBodyPolicy
 
 
 def resolve_device(device: str) -> str:
@@ -26,8 +29,25 @@ def resolve_device(device: str) -> str:
     return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-def save_policy(policy: SlowFastPolicy, folder: Path) -> None:
+def save_policy(policy: SlowFastPolicy | WholeBodyPolicy, folder: Path) -> None:
     """The manifest is written last, so a folder without one is never taken for a checkpoint."""
+    description = {
+        "config": policy.config.model_dump(mode="json"),
+        "rig": asdict(policy.rig),
+        "body": asdict(policy.body),
+    }
+    if isinstance(policy, WholeBodyPolicy):
+        policy.model.backbone.save(folder / "vlm")
+        own = {name: tensor for name, tensor in policy.model.state_dict().items() if not name.startswith("vlm.")}
+        save_file(own, folder / "expert.safetensors")
+    else:
+        _save_slow_fast(policy, folder)
+    write_manifest(
+        folder, {"model": "whole-body" if isinstance(policy, WholeBodyPolicy) else "slow-fast"} | description
+    )
+
+
+def _save_slow_fast(policy: SlowFastPolicy, folder: Path) -> None:
     (folder / "fast").mkdir(parents=True)
     policy.slow.backbone.save(folder / "slow")
     save_file(
@@ -37,15 +57,19 @@ def save_policy(policy: SlowFastPolicy, folder: Path) -> None:
     if isinstance(policy.fast.encoder, VlmEncoder):
         policy.fast.encoder.backbone.model.config.save_pretrained(folder / "fast")
         policy.fast.encoder.backbone.processor.save_pretrained(folder / "fast")
-    config = policy.config.model_dump(mode="json")
-    write_manifest(
-        folder, {"model": "slow-fast", "config": config, "rig": asdict(policy.rig), "body": asdict(policy.body)}
-    )
 
 
-def load_policy(folder: Path, device: str = "cpu") -> SlowFastPolicy:
+def load_policy(folder: Path, device: str = "cpu") -> Any:
+    """A `SlowFastPolicy` or a `WholeBodyPolicy`, as the manifest says."""
     manifest = read_manifest(folder)
-    config, rig, body = SlowFastConfig(**manifest["config"]), Rig.from_dict(manifest["rig"]), Body(**manifest["body"])
+    rig, body = Rig.from_dict(manifest["rig"]), Body(**manifest["body"])
+    if manifest["model"] == "whole-body":
+        policy = WholeBodyPolicy(WholeBodyConfig(**manifest["config"]), rig, body, Backbone.load(folder / "vlm"))
+        policy.model.load_state_dict(
+            policy.model.vlm.state_dict(prefix="vlm.") | load_file(folder / "expert.safetensors")
+        )
+        return policy.ready(resolve_device(device))
+    config = SlowFastConfig(**manifest["config"])
     backbone = None
     if config.fast.backbone != TINY:
         model = AutoModelForImageTextToText.from_config(

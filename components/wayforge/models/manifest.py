@@ -8,6 +8,8 @@ from wayforge.contracts.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "wayforge.json"
+TINY = "tiny"  # the backbone that is built from nothing
+TASKS = {"slow-fast": "point", "whole-body": "traverse"}  # that each `model` is for
 
 
 def digest(path: Path) -> str:

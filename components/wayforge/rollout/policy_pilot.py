@@ -6,10 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
-from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import to_body
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation, Policy
 from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
+from wayforge.rollout.loop import isolated
 from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import Terms
 
@@ -25,7 +25,7 @@ class PolicyPilot:
         self._in_flight: dict[Run, Decision | None] = {}
 
     def __call__(self, runs: Sequence[Run], step: int) -> list[ActionChunk | Exception]:
-        return self._answer(runs, self._observe(runs, step), step)
+        return isolated(lambda some: self._answer(some, self._observe(some, step), step), runs)
 
     def _observe(self, runs: Sequence[Run], step: int) -> list[Observation]:
         observations = []
@@ -38,24 +38,16 @@ class PolicyPilot:
                 observations.append(Observation(step * CONTROL_PERIOD, views, run.robot.odometry.copy(), goal))
         return observations
 
-    def _answer(self, runs: Sequence[Run], observations: list[Observation], step: int) -> list[ActionChunk | Exception]:
+    def _answer(self, runs: Sequence[Run], observations: list[Observation], step: int) -> Sequence[ActionChunk]:
         states = [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in runs]
         phase = step % round(REASON_PERIOD / CONTROL_PERIOD)
-        try:
-            if phase == 0 and not any(self.pixels[run] and self.pixels[run][-1][0] == step for run in runs):
-                for run, decision in zip(runs, self.policy.reason(observations, states), strict=True):
-                    self._in_flight[run] = decision
-                    self.pixels[run].append((step, decision.pixel if decision else np.full(3, np.nan)))
-            # The robot waits for its first decision; after that it keeps moving while the next is thought out.
-            if phase == self.terms.reason_latency or step == 0:
-                for run, state in zip(runs, states, strict=True):
-                    if decision := self._in_flight.pop(run, None):
-                        state.remember(decision)
-            return [chunk for _, chunk in zip(runs, self.policy.act(observations, states), strict=True)]
-        except InputError:
-            raise
-        except Exception as error:
-            if len(runs) == 1:
-                return [error]
-            # Ask again one at a time, so that only the episode at fault is failed.
-            return [self._answer([run], [seen], step)[0] for run, seen in zip(runs, observations, strict=True)]
+        if phase == 0 and not any(self.pixels[run] and self.pixels[run][-1][0] == step for run in runs):
+            for run, decision in zip(runs, self.policy.reason(observations, states), strict=True):
+                self._in_flight[run] = decision
+                self.pixels[run].append((step, decision.pixel if decision else np.full(3, np.nan)))
+        # The robot waits for its first decision; after that it keeps moving while the next is thought out.
+        if phase == self.terms.reason_latency or step == 0:
+            for run, state in zip(runs, states, strict=True):
+                if decision := self._in_flight.pop(run, None):
+                    state.remember(decision)
+        return self.policy.act(observations, states)

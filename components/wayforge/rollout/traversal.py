@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import between, compose
 from wayforge.contracts.motion import (
     CHUNK_FRAMES,
     CHUNK_PERIOD,
     FRAME,
+    MOTION_RATE,
     MotionChunk,
     MotionObservation,
     MotionPolicy,
@@ -28,6 +28,7 @@ from wayforge.robots.g1.flaws import Flaws, find_flaws
 from wayforge.robots.g1.robot import G1
 from wayforge.robots.g1.tracker import open_tracker
 from wayforge.robots.odometry import Odometry
+from wayforge.rollout.loop import isolated
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.surroundings import Surroundings
 
@@ -35,7 +36,10 @@ from wayforge.tasks.surroundings import Surroundings
 class Crossing:
     """One traverse episode in progress."""
 
-    def __init__(self, around: Surroundings, humanoid: Humanoid, terms: Terms, until_touch: bool = False) -> None:
+    def __init__(
+        self, around: Surroundings, humanoid: Humanoid, terms: Terms, until_touch: bool = False, late: bool = False
+    ) -> None:
+        """If it is `late`, each chunk arrives `terms.motion_latency` after it was asked for."""
         self.around, self.episode, self.humanoid = around, around.episode, humanoid
         start = moved(np.array(self.episode.start), standing_frame(humanoid.mjcf, humanoid.gait))
         self.robot = G1(
@@ -46,6 +50,10 @@ class Crossing:
         )
         self._odometry, self._pose = Odometry(terms.odometry, self.episode.seed), planar(start)
         self.stopped, self.error = False, ""
+        self._delay = late * terms.motion_latency * MOTION_RATE // 1000
+        self._old = self._new = self.as_sensed(start[None])
+        self.seam_jumps: list[float] = []
+        """Rad/s: the mean change in the joints' speeds where each chunk took over from the one before."""
         self._until_touch, self._time_limit = until_touch, terms.step_limit * CONTROL_PERIOD
 
     @property
@@ -70,20 +78,37 @@ class Crossing:
         """World frames in the odometry frame, as it has drifted by now."""
         return moved(compose(self._odometry.pose, between(self._pose, np.zeros(3))), frames)
 
+    @property
+    def committed(self) -> np.ndarray:
+        """In the odometry frame: what is due from now until the next chunk arrives."""
+        return _held(self._old, np.arange(1 + self._delay))
+
     def take(self, chunk: MotionChunk) -> None:
         frames = np.asarray(chunk.frames, float)
         if frames.ndim != 2 or frames.shape[1] != FRAME or not len(frames) or not np.isfinite(frames).all():
             raise ValueError(f"a chunk must hold finite frames [N, {FRAME}]")
         if not np.allclose(np.linalg.norm(frames[:, 3:7], axis=1), 1, atol=0.1):
             raise ValueError("a chunk's quaternions must have unit length")
-        self._due = moved(compose(self._pose, between(self._odometry.pose, np.zeros(3))), frames)
-        self.stopped = bool(chunk.stop)
+        self._new, self.stopped = frames, bool(chunk.stop)
 
     def advance(self, step: int) -> None:
-        self.robot.execute(self._due, CHUNK_PERIOD)
+        to_world, waiting = compose(self._pose, between(self._odometry.pose, np.zeros(3))), self._delay / MOTION_RATE
+        if waiting:
+            self.robot.execute(moved(to_world, self._old), waiting)
+            seam = np.vstack([self.committed[-2:], _held(self._new, np.array([self._delay + 1]))])[:, 7:]
+            self.seam_jumps.append(MOTION_RATE * np.abs(np.diff(seam, 2, axis=0)).mean())
+        if not self.robot.fell:
+            self.robot.execute(
+                moved(to_world, self._new[min(self._delay, len(self._new) - 1) :]), CHUNK_PERIOD - waiting
+            )
+        self._old = self._new[min(CHUNK_FRAMES, len(self._new) - 1) :]
         reached = planar(self.robot.frames[-1])
         self._odometry.advance(between(self._pose, reached))
         self._pose = reached
+
+
+def _held(frames: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    return frames[numbers.clip(max=len(frames) - 1)]
 
 
 def expert_pilot(runs: Sequence[Crossing], step: int) -> list[MotionChunk]:
@@ -102,8 +127,11 @@ class MotionPilot:
         self.policy, self._states = policy, dict[Crossing, EpisodeState]()
 
     def __call__(self, runs: Sequence[Crossing], step: int) -> list[MotionChunk | Exception]:
-        observations = [self._observe(run, step) for run in runs]
-        return self._ask(observations, [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in runs])
+        def ask(some: Sequence[Crossing]) -> Sequence[MotionChunk]:
+            states = [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in some]
+            return self.policy.act([self._observe(run, step) for run in some], states)
+
+        return isolated(ask, runs)
 
     def _observe(self, run: Crossing, step: int) -> MotionObservation:
         frame, rig, mjcf = run.robot.frames[-1][None], self.policy.rig, run.humanoid.mjcf
@@ -111,14 +139,6 @@ class MotionPilot:
         if rig:
             views = head_views(mjcf, rig, frame, rig.mounts, np.ones_like(rig.mounts))
             images = photograph(mjcf, run.renderer, views, frame)[0]
-        return MotionObservation(step * CHUNK_PERIOD, images, run.as_sensed(frame[0]), run.episode.instruction)
-
-    def _ask(self, observations: list[MotionObservation], states: list[EpisodeState]) -> list[MotionChunk | Exception]:
-        try:
-            return [chunk for _, chunk in zip(states, self.policy.act(observations, states), strict=True)]
-        except InputError:
-            raise
-        except Exception as error:
-            if len(states) == 1:
-                return [error]
-            return [self._ask([seen], [state])[0] for seen, state in zip(observations, states, strict=True)]
+        return MotionObservation(
+            step * CHUNK_PERIOD, images, run.as_sensed(frame[0]), run.episode.instruction, run.committed
+        )

@@ -1,11 +1,16 @@
 """Route instructions from a scene's ground truth. They name each obstacle, and what to do at it."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
 from wayforge.contracts.frames import to_body, wrap
 from wayforge.planning.route import Route
 from wayforge.tasks.course import Course
+from wayforge.world.procedural.materials import COLOURS
+from wayforge.world.procedural.obstacles import BEHAVIOURS, DESIGNS
 
 _PHRASES = {
     "around": ("turn around", "turn back the other way"),
@@ -17,6 +22,10 @@ _PHRASES = {
     "squat": ("duck under the {}", "bend down to pass under the {}", "crouch to get under the {}"),
     "stop": ("stop {}", "wait {}", "come to a halt {}"),
 }
+_MEANINGS = {template.partition("{}")[0]: phrase for phrase, templates in _PHRASES.items() for template in templates}
+_CLAUSE = re.compile(f"({'|'.join(sorted(_MEANINGS, key=len, reverse=True))})(.*)")
+_COLOUR = re.compile(f"(?<=the )({'|'.join(COLOURS)}) ")
+_UNSAID, _MADE_UP = 0.1, 0.3  # the chances that an obstacle is left out, and that one is added
 _LEAST_TURN, _LEAST_WALK, _LANDMARK = 0.8, 1.5, 1.5  # rad; m; m from the goal
 
 
@@ -33,9 +42,39 @@ def describe(course: Course, own: tuple[int, ...], route: Route, start_yaw: floa
             clauses.append(rng.choice(_PHRASES["walk"]).format(round(at - reached)))
         clauses.append(rng.choice(_PHRASES[phrase]).format(subject))
         reached = at
-    pairs = (
-        str(rng.choice([" and ", ", then "])).join(clauses[first : first + 2]) for first in range(0, len(clauses), 2)
-    )
+    return _joined(clauses, rng)
+
+
+def reworded(instruction: str, mirror: bool, rng: np.random.Generator) -> str:
+    """The same route in other words, for training. Text that `describe` did not write is only mirrored.
+
+    Colours are often left out, since they would single out an episode. An obstacle may be left out, or made up, so that
+    the model ducks for what it sees and not for what it is told.
+    """
+    if mirror:
+        instruction = re.sub(
+            r"\b(?:(left)|right)\b", lambda side: "right" if side[1] else "left", instruction, flags=re.I
+        )
+    found = [
+        _CLAUSE.fullmatch(clause) for clause in re.split(r"\. | and |, then ", instruction.lower().removesuffix("."))
+    ]
+    if not all(found):
+        return instruction
+    said = [(_MEANINGS[match[1]], match[2]) for match in found if match]
+    said = [(phrase, subject) for phrase, subject in said if phrase not in BEHAVIOURS or rng.random() > _UNSAID]
+    if rng.random() < _MADE_UP:
+        name, colour = _pick(list(DESIGNS), rng), _pick(list(COLOURS), rng)
+        said.insert(int(rng.integers(len(said))), (DESIGNS[name].kind, f"{colour} {name}"))
+    text = _joined([_pick(_PHRASES[phrase], rng).partition("{}")[0] + subject for phrase, subject in said], rng)
+    return _COLOUR.sub(lambda colour: colour[0] if rng.random() < 0.4 else "", text)
+
+
+def _pick(choices: Sequence[str], rng: np.random.Generator) -> str:
+    return choices[int(rng.integers(len(choices)))]
+
+
+def _joined(clauses: list[str], rng: np.random.Generator) -> str:
+    pairs = (_pick([" and ", ", then "], rng).join(clauses[first : first + 2]) for first in range(0, len(clauses), 2))
     return " ".join(f"{pair[0].upper()}{pair[1:]}." for pair in pairs)
 
 

@@ -40,21 +40,25 @@ class Traversal:
     seed: int
 
     def __post_init__(self) -> None:
-        if len(set(self.route)) < 2 or not self.own or not set(self.own) <= set(range(len(self.obstacles))):
-            raise ValueError("an episode needs a route, and `own` must number some of its obstacles")
+        if len(set(self.route)) < 2 or not set(self.own) <= set(range(len(self.obstacles))):
+            raise ValueError("an episode needs a route, and `own` may number only its obstacles")
 
     @property
     def kinds(self) -> list[Behaviour]:
         return [self.obstacles[number].kind for number in self.own]
 
 
-def sample_traversals(site: Site, numbers: range, seed: int) -> list[Traversal]:
-    """The episodes with these numbers. Each depends on the scene's content, `seed` and its number alone."""
+def sample_traversals(site: Site, numbers: range, seed: int, plain: float = 0) -> list[Traversal]:
+    """The episodes with these numbers, of which a share `plain` have no obstacles.
+
+    Each depends on the scene's content, `seed` and its number alone.
+    """
     grid = site.grid
     rows, columns = np.nonzero(grid.main_space(BODY.radius) & (grid.room * grid.resolution > _END_ROOM))
     spots, episodes = grid.to_world(np.column_stack([columns, rows]) + 0.5), []
     for layout in range(numbers.start // ROUTES_A_LAYOUT, -(-numbers.stop // ROUTES_A_LAYOUT)):
-        found = _layout(site, spots, np.random.default_rng([seed, layout, len(spots), 1]))
+        cluttered = np.random.default_rng([seed, layout, len(spots), 2]).random() >= plain
+        found = _layout(site, spots, cluttered, np.random.default_rng([seed, layout, len(spots), 1]))
         episodes += [one for number, one in enumerate(found, layout * ROUTES_A_LAYOUT) if number in numbers]
     return episodes
 
@@ -62,18 +66,18 @@ def sample_traversals(site: Site, numbers: range, seed: int) -> list[Traversal]:
 _Cluttered = tuple[Route, tuple[Obstacle, ...]]
 
 
-def _layout(site: Site, spots: np.ndarray, rng: np.random.Generator) -> Iterator[Traversal]:
+def _layout(site: Site, spots: np.ndarray, cluttered: bool, rng: np.random.Generator) -> Iterator[Traversal]:
     """Routes share one set of obstacles, as long as the next can be kept clear of those before."""
     groups: list[list[_Cluttered]] = []
     for _ in range(ROUTES_A_LAYOUT):
-        kinds = [BEHAVIOURS[index] for index in rng.choice(3, 1 + rng.choice(3, p=_COUNTS), p=SHARES)]
+        kinds = [BEHAVIOURS[index] for index in rng.choice(3, 1 + rng.choice(3, p=_COUNTS), p=SHARES) if cluttered]
         if groups and (found := _try_route(site, spots, SHORTEST, kinds, groups[-1], rng)):
             groups[-1].append(found)
             continue
         # A small scene gets a shorter route, then fewer obstacles, and at last the one that needs least room.
         demands = [
             (SHORTEST, kinds),
-            *((SHORTEST_IN_A_SMALL_SCENE, fewer) for fewer in (kinds, kinds[:1], BEHAVIOURS[:1])),
+            *((SHORTEST_IN_A_SMALL_SCENE, fewer) for fewer in (kinds, kinds[:1], BEHAVIOURS[:cluttered])),
         ]
         attempts = (
             _try_route(site, spots, shortest, wanted, [], rng) for shortest, wanted in demands for _ in range(15)
@@ -119,7 +123,7 @@ def _try_route(
         return None
     start = starts[rng.integers(len(starts))]
     route = course.plan(start, goal)
-    if not (own := place(course, route, kinds, [route for route, _ in earlier], rng)):
+    if (own := place(course, route, kinds, [route for route, _ in earlier], rng)) is None:
         return None
     cluttered = Course(site, course.obstacles + own)
     if cluttered.passable is not site.grid:

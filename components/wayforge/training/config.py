@@ -22,6 +22,10 @@ class Schedule(Settings):
 class SftConfig(Settings):
     fast: Schedule = Schedule(steps=2600, batch=64, learning_rate=4e-3)
     slow: Schedule = Schedule(steps=1400, batch=96, learning_rate=2e-3)
+    whole_body: Schedule = Schedule(steps=0, batch=128, learning_rate=2.5e-3)
+    """For the traverse task, which trains nothing unless this has steps."""
+    questions: str | None = None
+    """A file of your own video questions, which the whole-body model also learns to answer."""
     noise: Noise = Noise()
     init: str | None = None
     """A checkpoint folder or `models:/` URI to continue from. Its own model config is used."""

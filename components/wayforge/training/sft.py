@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
-from peft import get_peft_model
-from transformers import Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer
 
-from wayforge.contracts.errors import InputError
-from wayforge.data.reader import Stream
+from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
-from wayforge.data.schema import Description
 from wayforge.models.backbone import Encoded
 from wayforge.models.columns import ColumnTower
 from wayforge.models.slow_fast.encoders import LightEncoder, VlmEncoder
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH
-from wayforge.training.config import Schedule, SftConfig
+from wayforge.training.batches import Collate, batches, positions
+from wayforge.training.config import SftConfig
+from wayforge.training.fitting import fit
 from wayforge.training.session import Session, lora
 
 
@@ -30,55 +27,11 @@ def _batches(
     config: SftConfig,
     seed: int,
     encode: Callable[[Samples], Encoded],
-) -> Callable[[list[dict]], Encoded]:
-    """A collator from positions in the sample order to a batch, which depends on them and the seed alone."""
-    for folder in datasets:
-        if (rig := Description.read(folder).rig) != policy.rig:
-            raise InputError(
-                f"{folder} was recorded with {rig}, and the model has {policy.rig}. Use the same `rig` for both."
-            )
-    streams = [Stream(folder, seed) for folder in datasets]
-    weights = np.array(list(datasets.values())) / sum(datasets.values())
+) -> Collate:
+    def sample(frames: Frames, rows: np.ndarray, rng: np.random.Generator) -> Encoded:
+        return encode(Samples(frames, rows, policy.config, config.noise, rng))
 
-    def collate(examples: list[dict]) -> Encoded:
-        first, count = examples[0]["position"], len(examples)
-        source, turn = _deal(weights, first // count)
-        frames, rows = streams[source].take(turn * count, count)
-        return encode(Samples(frames, rows, policy.config, config.noise, np.random.default_rng([seed, first])))
-
-    return collate
-
-
-def _deal(weights: np.ndarray, batch: int) -> tuple[int, int]:
-    """Which dataset batch number `batch` comes from, and how many batches that dataset has given before."""
-    for source, share in enumerate(weights[:-1] / np.cumsum(weights[::-1])[:0:-1]):
-        taken = int(batch * share)
-        if int((batch + 1) * share) > taken:
-            return source, taken
-        batch -= taken
-    return len(weights) - 1, batch
-
-
-def _positions(schedule: Schedule) -> Dataset:
-    return Dataset.from_dict({"position": np.arange(schedule.steps * schedule.batch)})
-
-
-class _FastTrainer(Trainer):
-    """Logs each part of the loss."""
-
-    _parts: dict[str, torch.Tensor] = {}
-
-    def compute_loss(self, model: Any, inputs: Encoded, *_: Any, **__: Any) -> torch.Tensor:
-        outputs = model(**inputs)
-        self._parts = {name: value.detach() for name, value in outputs.items() if name.endswith("_loss")}
-        return outputs["loss"]
-
-    def log(self, logs: dict[str, float], *args: Any) -> None:
-        super().log(logs | {name: value.item() for name, value in self._parts.items()}, *args)
-
-    def _save(self, output_dir: str, state_dict: dict | None = None) -> None:
-        weights = self.model.state_dict() if state_dict is None else state_dict
-        super()._save(output_dir, {name: tensor.contiguous() for name, tensor in weights.items()})
+    return batches(policy.rig, "point", datasets, seed, sample)
 
 
 def train_fast(
@@ -92,21 +45,11 @@ def train_fast(
         given, action, ranges = samples.fast(encoder.reads_reference)
         return encoder.prepare(given) | {"action": torch.from_numpy(action), "ranges": torch.from_numpy(ranges)}
 
-    adapted = None
-    if config.fast.lora_rank and isinstance(encoder, VlmEncoder):
-        tokens = encoder.backbone.tokenizer.convert_tokens_to_ids(encoder.vocabulary.tokens)
-        adapted = get_peft_model(encoder.vlm, lora(config.fast.lora_rank, encoder.vlm, tokens))
-    trainer = _FastTrainer(
-        policy.fast,
-        TrainingArguments(**session.arguments("fast", config.fast), train_sampling_strategy="sequential"),
-        _batches(policy, datasets, config, session.seed, encode),
-        _positions(config.fast),
-    )
-    trainer.model_accepts_loss_kwargs = False
-    curves = session.train(trainer)
-    if adapted:
-        adapted.merge_and_unload()
-    return curves
+    pretrained = None
+    if isinstance(encoder, VlmEncoder):
+        pretrained = encoder.vlm, encoder.backbone.tokenizer.convert_tokens_to_ids(encoder.vocabulary.tokens)
+    collate = _batches(policy, datasets, config, session.seed, encode)
+    return fit(policy.fast, "fast", config.fast, collate, session, pretrained)
 
 
 def share_front_end(policy: SlowFastPolicy) -> None:
@@ -154,7 +97,7 @@ def train_slow(
             max_length=None,
         ),
         _batches(policy, datasets, config, session.seed + 1, lambda samples: encode_slow(policy, samples)),
-        _positions(config.slow),
+        positions(config.slow),
         processing_class=backbone.processor,
         peft_config=lora(rank, backbone.model, tokens) if rank else None,
     )

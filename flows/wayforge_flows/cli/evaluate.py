@@ -1,4 +1,4 @@
-"""`wayforge evaluate`."""
+"""`wayforge evaluate` and `ablate`."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,8 @@ from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Trac
 
 app = typer.Typer()
 _EPISODES_A_SCENE = 3
+_CONTROLS = {"no-pixel": ("point", False), "shuffled-images": ("point", False), "no-editing": ("traverse", True)}
+"""The task that each is for, and whether it is for the expert. The others are for whole-body policies."""
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -26,7 +28,8 @@ def evaluate(
     episodes: Annotated[int | None, typer.Option(min=1, help="300 by default.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     control: Annotated[
-        Literal["no-pixel", "shuffled-images", "no-editing"] | None, typer.Option(help="Take part of the method away.")
+        Literal["no-pixel", "shuffled-images", "no-editing", "no-rtc", "planar", "other-instruction", "no-beam"] | None,
+        typer.Option(help="Take part of the method away."),
     ] = None,
     episode_file: Annotated[Path | None, typer.Option(help="Run these frozen episodes.")] = None,
     save_episodes: Annotated[Path | None, typer.Option(help="Freeze the episodes in this file.")] = None,
@@ -54,10 +57,11 @@ def evaluate(
         raise InputError("--episode-file fixes the scenes and the episodes. Leave out --scenes and --episodes.")
     given = as_overrides({"seed": seed, "task": task, "humanoid.tracker": tracker})
     settings, folder = load_config(preset, config, [*(overrides or []), *given], workspace)
-    if control and (settings.task, policy == "expert") != (
-        ("traverse", True) if control == "no-editing" else ("point", False)
-    ):
-        raise InputError("--control no-editing is for the traverse expert, and the others for point-goal policies.")
+    needs = _CONTROLS.get(control or "", ("traverse", False))
+    if control and (settings.task, policy == "expert") != needs:
+        raise InputError(
+            f"--control {control} is for {'the expert' if needs[1] else 'a policy'} of the {needs[0]} task."
+        )
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
     if settings.task == "point" and settings.body == type(settings.body)():
         settings = settings.model_copy(update={"body": trained_body(policy) or settings.body})
@@ -74,6 +78,8 @@ def evaluate(
     with Workers(min(settings.workers or cores(), len(batches))) as workers:
         results = [record for batch in workers.run(batches) for record in batch]
 
+    if not results:
+        raise InputError(f"--control {control} leaves none of these episodes. Give more --episodes.")
     if save_episodes:
         from wayforge.evaluation import benchmark
 
@@ -92,7 +98,9 @@ def evaluate(
         brief = [{key: value for key, value in record.items() if key not in ("path", "pixels")} for record in results]
         print(json.dumps(score | {"per_episode": brief}))
         return
-    print(f"{count} episodes: " + ", ".join(f"{number} {outcome}" for outcome, number in score["outcomes"].items()))
+    print(
+        f"{len(results)} episodes: " + ", ".join(f"{number} {outcome}" for outcome, number in score["outcomes"].items())
+    )
     kinds = score.get("by_kind", {})
     if kinds:
         print(f"{score['robot']:<40}" + "".join(f"{kind:>8}" for kind in kinds))
@@ -101,3 +109,36 @@ def evaluate(
             f"{name.upper():<16}{score[name]:6.3f}  ({low:.3f} to {high:.3f})"
             + "".join(f"{own[name]:8.3f}" for own in kinds.values())
         )
+
+
+@app.command()
+def ablate(
+    policy: Annotated[
+        str | None, typer.Option(help="A checkpoint folder or models:/ URI. By default, the run's.")
+    ] = None,
+    other_tracker: Annotated[
+        Path | None, typer.Option(help="Also score it behind this tracker, such as TWIST2.")
+    ] = None,
+    as_json: Json = False,
+    preset: Annotated[str, typer.Option()] = "humanoid",
+    workspace: Workspace = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Score a whole-body policy with each part of its method taken away, in one table."""
+    from wayforge_flows import ablation
+    from wayforge_flows.config import load_config
+    from wayforge_flows.policies import checkpoint_folder
+
+    settings, folder = load_config(preset, config, overrides, workspace)
+    scores = ablation.ablate(
+        settings, folder, checkpoint_folder(policy or str(folder / "sft/policy"), folder), other_tracker
+    )
+    if as_json:
+        print(json.dumps(scores))
+        return
+    shares = "sr", "sr_1m", "spl", "cr", "falls", "untouched", "ducked"
+    print(f"{'':<24}{'episodes':>10}" + "".join(f"{name:>10}" for name in shares) + "  seam, rad/s")
+    for name, score in scores.items():
+        seam = "-" if score["seam_jump"] is None else f"{score['seam_jump']:.2f}"
+        print(f"{name:<24}{score['episodes']:>10}" + "".join(f"{score[key]:>10.1%}" for key in shares) + f"{seam:>13}")

@@ -6,7 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
-Preset = Annotated[str | None, Option(help="laptop (the default), smoke, smolvlm or traverse.", show_default=False)]
+Preset = Annotated[
+    str | None,
+    Option(help="laptop (the default), smoke, smolvlm, humanoid, smoke-humanoid or traverse.", show_default=False),
+]
 Workspace = Annotated[Path | None, Option(help="The run's folder. By default, runs/PRESET.", show_default=False)]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings, laid over the preset.")]
 Overrides = Annotated[

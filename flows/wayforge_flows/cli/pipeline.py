@@ -20,7 +20,7 @@ def run(
     score = summary["evaluation"][settings.task]
     low, high = score["intervals"]["sr"]
     print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
-    if settings.task == "traverse":
+    if not settings.trains:
         kept, tried = (summary["generated"][key] for key in ("episodes", "tried"))
         print(f"That is the expert on the {score['robot']}. The dataset keeps {kept} of {tried} motions.")
     else:
@@ -35,7 +35,7 @@ def train_tracker(
     """Train a whole-body tracker for the G1, with --tracker as its teacher. It resumes where it was stopped."""
     overrides = [
         *(overrides or []),
-        *as_overrides({"humanoid.tracker": tracker, "task": "traverse", "humanoid.physics": True}),
+        *as_overrides({"humanoid.tracker": tracker, "humanoid.physics": True}),
     ]
     result = _run_flow("tracker", "tracker", workspace, config, overrides)[2]
     for name in ("trained", "teacher"):
@@ -91,10 +91,10 @@ def _run_stages(
     from wayforge_flows.workspace import claimed
 
     settings, folder = load_config(preset, config, overrides, workspace)
-    if settings.task == "traverse" and names[-1] == "score.Report":
-        names = ["traverse.ExpertReport"]
-    elif settings.task == "traverse" and names[-1] == "train.Train":
-        names = names[-1:]  # refused at once, not after validation
+    if settings.task == "traverse":
+        names = [name.replace("score.Report", "traverse.TraverseReport") for name in names]
+    if not settings.trains:
+        names = names[-1:]  # with no model, nothing before it is of use
     with claimed(folder):
         for name in names:
             module, kind = name.split(".")
@@ -123,7 +123,7 @@ def train(
     overrides: Overrides = None,
     init: Annotated[str | None, typer.Option(help="Continue this checkpoint folder or models:/ URI.")] = None,
 ) -> None:
-    """Train both systems by imitation, on data that has passed validation."""
+    """Train the model by imitation, on data that has passed validation."""
     overrides = [*(overrides or []), *as_overrides({"sft.init": init})]
     _run_stages(["validate.Validate", "train.Train"], preset, workspace, config, overrides)
 

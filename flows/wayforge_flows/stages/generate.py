@@ -20,7 +20,7 @@ def imported_files(*sets: SceneSet) -> list[Path]:
 
 
 class Generate(Stage):
-    name, folder, tasks = "generate", "dataset", ("point", "traverse")
+    name, folder, needs_a_model = "generate", "dataset", False
     sources = (*SIMULATION, "wayforge.data.writer", "wayforge.data.schema", "wayforge.data.attempts")
 
     def settings(self) -> Any:
@@ -105,9 +105,15 @@ class Generate(Stage):
         config = self.config
         sites = ((scene, Site(source, BODY, config.renderer), numbers) for scene, source, numbers in visits)
         tried = (
-            (scene, episode, attempt(site, episode, config.humanoid, config.terms, config.generate.variation))
+            (
+                scene,
+                episode,
+                attempt(
+                    site, episode, config.humanoid, config.terms, config.generate.variation, config.generate.filtered
+                ),
+            )
             for scene, site, numbers in sites
-            for episode in sample_traversals(site, numbers, config.seed)
+            for episode in sample_traversals(site, numbers, config.seed, config.generate.plain)
         )
         write_attempts(path, config.humanoid.rig, tried)
 

@@ -1,4 +1,4 @@
-"""Records the run in MLflow, registers both checkpoints, and moves `champion` if the gate allows."""
+"""Records the run in MLflow, registers its checkpoints, and moves `champion` if the gate allows."""
 
 import json
 import os
@@ -9,8 +9,9 @@ from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import MEANS, RATES, summarise
 from wayforge_flows.stage import Stage, content, fingerprint
 from wayforge_flows.stages.generate import Generate, imported_files
-from wayforge_flows.stages.score import TRAINED, Gate, Report, curves
+from wayforge_flows.stages.score import Gate, curves, trainers
 from wayforge_flows.stages.train import Posttrain
+from wayforge_flows.stages.traverse import report_of
 from wayforge_flows.stages.validate import Validate
 
 if TYPE_CHECKING:
@@ -36,7 +37,11 @@ class Register(Stage):
         return self.config.registry, os.environ.get("MLFLOW_TRACKING_URI")
 
     def inputs(self) -> list[Path]:
-        return [*map(self.output_of, TRAINED.values()), self.output_of(Gate), self.output_of(Report)]
+        return [
+            *map(self.output_of, trainers(self.config).values()),
+            self.output_of(Gate),
+            self.output_of(report_of(self.config)),
+        ]
 
     def still_holds(self, result: dict) -> bool:
         from wayforge_flows.registry import Registry
@@ -62,10 +67,10 @@ class Register(Stage):
         )
         config = self.config.model_dump(mode="json", exclude={"workers", "tracker"})
         with recorded_run(registry, name, work, lineage, config, self._metrics()) as run:
-            registry.client.log_artifact(run, str(self.output_of(Report) / "report.html"))
+            registry.client.log_artifact(run, str(self.output_of(report_of(self.config)) / "report.html"))
             registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
             versions = {}
-            for label in TRAINED:
+            for label in trainers(self.config):
                 tags = {
                     "trained_by": label,
                     "checkpoint": content(gate.checkpoint(label)),
@@ -74,7 +79,7 @@ class Register(Stage):
                 tags["validation_sr"] = str(verdict["scores"][label]["sr"])
                 versions[label] = int(registry.add_version(name, gate.checkpoint(label), label, lineage | tags).version)
         chosen = verdict["chosen"]
-        finite = self.result_of(TRAINED[chosen])["finite"]
+        finite = self.result_of(trainers(self.config)[chosen])["finite"]
         refusal = objection(
             verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol)
         )
@@ -97,10 +102,10 @@ class Register(Stage):
             for key, value in row.items()
             if value is not None and ("loss" in key or key in ("reward", "kl", "entropy", "grad_norm", "learning_rate"))
         ]
-        for split, stage in (("validation", Gate), ("test", Report)):
+        for split, stage in (("validation", Gate), ("test", report_of(self.config))):
             for subject, score in self.result_of(stage)["scores"].items():
                 metrics += [(f"{split}/{subject}/{key}", score[key], 0) for key in RATES + MEANS]
-        safety = self.result_of(Posttrain)["safety"]
+        safety = self.result_of(Posttrain)["safety"] if "grpo" in trainers(self.config) else {}
         return metrics + [(f"test/{name}/unsafe_pixels", own["unsafe"], 0) for name, own in safety.items()]
 
     def _champion_sr(self, registry: "Registry", protocol: str) -> float | None:

@@ -7,12 +7,17 @@ from typing import Any, ClassVar
 
 from wayforge.evaluation.metrics import summarise
 from wayforge.tasks.splits import SceneSet, Split
+from wayforge_flows.config import RunConfig
 from wayforge_flows.stage import Stage
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.train import Posttrain, Train
 from wayforge_flows.trial import Trial, trials
 
-TRAINED: dict[str, type[Stage]] = {"sft": Train, "grpo": Posttrain}
+
+def trainers(config: RunConfig) -> dict[str, type[Stage]]:
+    """The stages that leave a checkpoint, by its name."""
+    stages: dict[str, type[Stage]] = {"sft": Train, "grpo": Posttrain}
+    return {name: stage for name, stage in stages.items() if config.trains and config.task in stage.tasks}
 
 
 class Scoring(Stage):
@@ -31,13 +36,15 @@ class Scoring(Stage):
     def settings(self) -> Any:
         config = self.config
         episodes = config.evaluate.episodes if self.split == "test" else config.evaluate.validation_episodes
-        return config.seed, config.renderer, config.body, self.scenes, config.terms, config.evaluate.batch, episodes
+        robot = config.body if config.task == "point" else config.humanoid
+        return config.seed, config.renderer, robot, self.scenes, config.terms, config.evaluate.batch, episodes
 
     def inputs(self) -> list[Path]:
-        return [*map(self.output_of, TRAINED.values()), *imported_files(self.scenes)]
+        robot = self.config.humanoid.files if self.config.task == "traverse" else []
+        return [*map(self.output_of, trainers(self.config).values()), *imported_files(self.scenes), *robot]
 
     def checkpoint(self, name: str) -> Path:
-        return self.output_of(TRAINED[name]) / "policy"
+        return self.output_of(trainers(self.config)[name]) / "policy"
 
     def trials_of(self, policy: str | Path, control: str | None = None) -> list[Trial]:
         return trials(
@@ -73,15 +80,18 @@ class Gate(Scoring):
     name, folder, split = "gate", "gate", "validation"
 
     def subjects(self) -> dict[str, list[Trial]]:
-        return {name: self.trials_of(self.checkpoint(name)) for name in TRAINED}
+        return {name: self.trials_of(self.checkpoint(name)) for name in trainers(self.config)}
 
     def finalise(self, work: Path, output: Path) -> dict:
         scores = {name: summarise(own) for name, own in self.gather(work, output).items()}
-        return {"scores": scores, "chosen": choose(scores, self.result_of(Posttrain)["finite"])}
+        return {
+            "scores": scores,
+            "chosen": choose(scores, self.result_of(Posttrain)["finite"]) if "grpo" in scores else "sft",
+        }
 
 
 class Report(Scoring):
-    name, folder, split = "report", "evaluation", "test"
+    name, folder, split, tasks = "report", "evaluation", "test", ("point",)
 
     def inputs(self) -> list[Path]:
         return [*super().inputs(), self.output_of(Gate)]
@@ -119,6 +129,9 @@ class Report(Scoring):
 
 
 def curves(stage: Stage) -> dict[str, list[dict]]:
-    """The training curves of the fast system, the slow one and GRPO."""
-    stored = (json.loads((stage.output_of(trainer) / "curves.json").read_bytes()) for trainer in TRAINED.values())
+    """Every training curve of the run, by name."""
+    stored = (
+        json.loads((stage.output_of(trainer) / "curves.json").read_bytes())
+        for trainer in trainers(stage.config).values()
+    )
     return {name: rows for own in stored for name, rows in own.items()}

@@ -9,7 +9,7 @@ from wayforge.evaluation.metrics import summarise
 from wayforge_flows.policies import checkpoint_folder
 from wayforge_flows.stage import Stage
 from wayforge_flows.stages.generate import SIMULATION, imported_files
-from wayforge_flows.stages.score import Report
+from wayforge_flows.stages.traverse import report_of
 
 
 class Export(Stage):
@@ -37,21 +37,21 @@ class Drive(Stage):
     sources = (*SIMULATION, "wayforge.models", "wayforge_serving")
 
     def settings(self) -> Any:
-        return Report(self.config, self.workspace).settings(), self.config.evaluate.served_episodes
+        return report_of(self.config)(self.config, self.workspace).settings(), self.config.evaluate.served_episodes
 
     def inputs(self) -> list[Path]:
-        return [self.output_of(Export), *imported_files(self.config.scenes.test)]
+        return [self.output_of(Export), *imported_files(self.config.scenes.test), *self.config.humanoid.files]
 
     def still_holds(self, result: dict) -> bool:
         return "unavailable" not in result
 
     def run_shard(self, index: int, work: Path) -> None:
-        from wayforge_serving.repository import CHECKPOINT
+        from wayforge_serving.repository import checkpoint_in
         from wayforge_serving.server import TritonUnavailableError, triton
         from wayforge_serving.tether import ServerError, free_ports
 
         repository, ports, evaluate = self.output_of(Export) / "models", free_ports(3), self.config.evaluate
-        local = Report(self.config, self.workspace).trials_of(repository / CHECKPOINT)[0]
+        local = report_of(self.config)(self.config, self.workspace).trials_of(checkpoint_in(repository))[0]
         local = replace(local, part=range(min(evaluate.served_episodes, evaluate.episodes)))
         result: dict
         try:

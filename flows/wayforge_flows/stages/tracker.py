@@ -24,7 +24,7 @@ def _g1(*modules: str) -> tuple[str, ...]:
 
 
 class Motions(Stage):
-    name, folder, tasks = "motions", "motions", ("traverse",)
+    name, folder, needs_a_model = "motions", "motions", False
     sources = (
         *(f"wayforge.{layer}" for layer in ("world", "planning", "tasks")),
         *_g1("gait", "footholds", "crouch", "guidance", "ik", "editing", "model"),
@@ -66,7 +66,7 @@ class Motions(Stage):
 class _Learning(Stage):
     """Its output is one file of weights, and its result holds its curve."""
 
-    tasks, threaded = ("traverse",), True
+    needs_a_model, threaded = False, True
     sources = (_TRAINING, *_g1("features", "kinematics", "model", "noise"))
     weights: str
 
@@ -123,7 +123,7 @@ class Reinforce(_Learning):
 class Drill(Stage):
     """The new tracker beside `humanoid.tracker`, on validation drills."""
 
-    name, folder, tasks = "drill", "drills", ("traverse",)
+    name, folder, needs_a_model = "drill", "drills", False
     sources = ("wayforge.robots", "wayforge.tasks", "wayforge.evaluation.tracking")
 
     def settings(self) -> Any:
@@ -153,7 +153,7 @@ class Drill(Stage):
 
 
 class RecordTracker(Stage):
-    name, folder, tasks = "record", "tracker-record", ("traverse",)
+    name, folder, needs_a_model = "record", "tracker-record", False
     sources = ("wayforge_flows.records",)
 
     def settings(self) -> Any:

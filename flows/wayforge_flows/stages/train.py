@@ -1,4 +1,4 @@
-"""SFT of both systems, then GRPO of the slow one."""
+"""SFT of either model, then GRPO of the slow system."""
 
 import json
 import math
@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wayforge.contracts.errors import InputError
-from wayforge_flows.policies import checkpoint_folder
+from wayforge_flows.policies import check_task, checkpoint_folder
 from wayforge_flows.stage import Stage, report_progress
 from wayforge_flows.stages.generate import SIMULATION, Generate
 from wayforge_flows.stages.validate import training_sets
 
 if TYPE_CHECKING:
-    from wayforge.models.slow_fast.policy import SlowFastPolicy
     from wayforge.training.session import Session
 
 
@@ -33,7 +32,7 @@ class _Training(Stage):
             lambda done: report_progress(work, (before + done) / total),
         )
 
-    def _keep(self, work: Path, policy: "SlowFastPolicy", curves: dict[str, list[dict]]) -> None:
+    def _keep(self, work: Path, policy: Any, curves: dict[str, list[dict]]) -> None:
         from wayforge.models.checkpoint import save_policy
 
         shutil.rmtree(work / "trained", ignore_errors=True)
@@ -55,47 +54,71 @@ class Train(_Training):
         "wayforge.contracts",
         "wayforge.models",
         "wayforge.data",
-        "wayforge.training.sft",
-        "wayforge.training.session",
+        "wayforge.tasks.instructions",
+        *(f"wayforge.training.{module}" for module in ("batches", "fitting", "session", "sft", "whole_body")),
     )
 
     def settings(self) -> Any:
-        return self.config.seed, self.config.model, self.config.sft
+        return (
+            self.config.seed,
+            self.config.model if self.config.task == "point" else self.config.whole_body,
+            self.config.sft,
+        )
 
     def inputs(self) -> list[Path]:
-        init, backbones = (
-            self.config.sft.init,
-            [Path(self.config.model.slow.backbone), Path(self.config.model.fast.backbone)],
-        )
-        return [
-            *training_sets(self),
-            *([checkpoint_folder(init, self.workspace)] if init else filter(Path.is_dir, backbones)),
-        ]
+        config, quiz = self.config, []
+        parts = (config.model.slow, config.model.fast) if config.task == "point" else (config.whole_body,)
+        backbones = [Path(part.backbone) for part in parts if Path(part.backbone).is_dir()]
+        if config.sft.questions:
+            from wayforge.data.quiz import read_quiz
+
+            quiz = [file := Path(config.sft.questions), *(frame for entry in read_quiz(file) for frame in entry.frames)]
+        return [*training_sets(self), *quiz, *([self._init()] if config.sft.init else backbones)]
+
+    def _init(self) -> Path:
+        return check_task(checkpoint_folder(self.config.sft.init or "", self.workspace), self.config.task)
 
     def run_shard(self, index: int, work: Path) -> None:
         import torch
 
         from wayforge.data.schema import Description
         from wayforge.models.checkpoint import load_policy
+
+        torch.manual_seed(self.config.seed)
+        data, policy = Description.read(self.output_of(Generate)), None
+        if self.config.sft.init:
+            policy = load_policy(self._init())
+            policy.body = data.body
+        policy, curves = (
+            self._slow_fast(work, policy, data) if self.config.task == "point" else self._whole_body(work, policy)
+        )
+        self._refuse_divergence(curves)
+        self._keep(work, policy, curves)
+        (work / "result.json").write_text(json.dumps({"finite": True}))
+
+    def _slow_fast(self, work: Path, policy: Any, data: Any) -> tuple[Any, dict[str, list[dict]]]:
         from wayforge.models.slow_fast.policy import SlowFastPolicy
         from wayforge.training.sft import share_front_end, train_fast, train_slow
 
-        sft, datasets, data = self.config.sft, training_sets(self), Description.read(self.output_of(Generate))
-        torch.manual_seed(self.config.seed)
-        if sft.init:
-            policy = load_policy(checkpoint_folder(sft.init, self.workspace))
-            policy.body = data.body
-        else:
-            policy = SlowFastPolicy(self.config.model, data.rig, data.body)
-        total = sft.fast.steps + sft.slow.steps
+        sft, datasets = self.config.sft, training_sets(self)
+        policy, total = (
+            policy or SlowFastPolicy(self.config.model, data.rig, data.body),
+            sft.fast.steps + sft.slow.steps,
+        )
         curves = {"fast": train_fast(policy, datasets, sft, self._session(work, 0, total))}
         self._refuse_divergence(curves)
         if sft.slow.steps and (sft.fast.steps or sft.init):
             share_front_end(policy)
-        curves["slow"] = train_slow(policy, datasets, sft, self._session(work, sft.fast.steps, total))
-        self._refuse_divergence(curves)
-        self._keep(work, policy, curves)
-        (work / "result.json").write_text(json.dumps({"finite": True}))
+        return policy, curves | {"slow": train_slow(policy, datasets, sft, self._session(work, sft.fast.steps, total))}
+
+    def _whole_body(self, work: Path, policy: Any) -> tuple[Any, dict[str, list[dict]]]:
+        from wayforge.training.whole_body import new_policy, train_whole_body
+
+        sft, datasets = self.config.sft, training_sets(self)
+        policy = policy or new_policy(self.config.whole_body, datasets, sft)
+        return policy, {
+            "whole_body": train_whole_body(policy, datasets, sft, self._session(work, 0, sft.whole_body.steps))
+        }
 
     @staticmethod
     def _refuse_divergence(curves: dict[str, list[dict]]) -> None:
@@ -107,7 +130,7 @@ class Train(_Training):
 
 
 class Posttrain(_Training):
-    name, folder = "posttrain", "grpo"
+    name, folder, tasks = "posttrain", "grpo", ("point",)
     sources = (*SIMULATION, "wayforge.models", "wayforge.data", "wayforge.training")
 
     def settings(self) -> Any:

@@ -17,7 +17,7 @@ def training_sets(stage: Stage) -> dict[Path, float]:
 
 
 class Validate(Stage):
-    name, folder, tasks = "validate", "validation", ("point", "traverse")
+    name, folder, needs_a_model = "validate", "validation", False
     sources = (*SIMULATION, "wayforge.data")
 
     def settings(self) -> Any:

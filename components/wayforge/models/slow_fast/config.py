@@ -5,9 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from wayforge.contracts.policy import REMEMBERED_DECISIONS, REMEMBERED_VIEWS
+from wayforge.models.manifest import TINY
 from wayforge.settings import Settings
-
-TINY = "tiny"
 
 
 class SlowConfig(Settings):

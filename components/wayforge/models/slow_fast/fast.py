@@ -9,7 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
 from wayforge.models.backbone import Backbone
-from wayforge.models.slow_fast.config import TINY, SlowFastConfig
+from wayforge.models.manifest import TINY
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.encoders import LightEncoder, VlmEncoder
 from wayforge.models.slow_fast.inputs import FastInput
 from wayforge.models.slow_fast.vocabulary import Vocabulary

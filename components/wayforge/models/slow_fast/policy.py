@@ -70,13 +70,8 @@ class SlowFastPolicy:
 
     def _stack(self, observations: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Images, odometry poses, and goals in the body frame."""
-        expected = (len(self.rig.cameras), self.rig.height, self.rig.width, 3)
         for seen in observations:
-            if seen.images.shape != expected or seen.images.dtype != np.uint8:
-                raise InputError(
-                    f"this checkpoint needs uint8 images of shape {expected} from cameras {self.rig.names}, and got "
-                    f"{seen.images.dtype} {seen.images.shape}. Send those, or train with your own `rig`."
-                )
+            self.rig.check(seen.images)
         poses, goals = (
             np.array([seen.odometry for seen in observations]),
             np.array([seen.goal for seen in observations]),

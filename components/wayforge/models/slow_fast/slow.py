@@ -5,7 +5,8 @@ import torch
 
 from wayforge.contracts.cameras import Rig
 from wayforge.models.backbone import Backbone, Continuation, Prompt
-from wayforge.models.slow_fast.config import TINY, SlowFastConfig
+from wayforge.models.manifest import TINY
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.models.slow_fast.tiny import build_tiny
 from wayforge.models.slow_fast.vocabulary import ANSWER, TASK, Vocabulary

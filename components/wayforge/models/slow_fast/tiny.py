@@ -1,78 +1,26 @@
-"""The CPU presets' VLM, built from nothing: a stock LLaVA of a column tower and a small OPT."""
+"""The tiny slow system, whose tokens start out knowing which way they point."""
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer, models
-from transformers import (
-    CLIPImageProcessor,
-    LlavaConfig,
-    LlavaForConditionalGeneration,
-    LlavaProcessor,
-    OPTConfig,
-    TokenizersBackend,
-)
+from transformers import LlavaForConditionalGeneration
 
 from wayforge.models.backbone import Backbone
-from wayforge.models.columns import TOKENS, ColumnConfig
+from wayforge.models.columns import TOKENS
 from wayforge.models.slow_fast.config import SlowConfig
 from wayforge.models.slow_fast.vocabulary import Vocabulary
+from wayforge.models.tiny import SPECIAL, tiny_vlm
 
-_TEMPLATE = (
-    "{% for message in messages %}{% for part in message.content %}"
-    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}{% endfor %}"
-)
 _HARMONICS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 _OPT_POSITION_OFFSET = 2
 
 
 def build_tiny(config: SlowConfig, vocabulary: Vocabulary, first_image_position: int) -> Backbone:
-    special = ["<pad>", "<end>", "<unknown>", "<image>"]
-    words = {token: index for index, token in enumerate(special + vocabulary.tokens)}
-    tokenizer = TokenizersBackend(
-        tokenizer_object=Tokenizer(models.WordLevel(words, unk_token="<unknown>")),
-        pad_token="<pad>",
-        eos_token="<end>",
-        unk_token="<unknown>",
-        extra_special_tokens={"image_token": "<image>"},
-    )
-    tokenizer.add_tokens(vocabulary.tokens)
-    processor = LlavaProcessor(
-        CLIPImageProcessor(do_resize=False, do_center_crop=False, do_rescale=False, do_normalize=False),
-        tokenizer,
-        patch_size=1 << 16,  # larger than any image, so that the token count is the constant below
-        num_additional_image_tokens=TOKENS,
-        vision_feature_select_strategy="full",
-        chat_template=_TEMPLATE,
-    )
-    language = OPTConfig(
-        vocab_size=len(words),
-        hidden_size=config.width,
-        ffn_dim=3 * config.width,
-        num_hidden_layers=config.layers,
-        num_attention_heads=4,
-        max_position_embeddings=256,
-        dropout=0.0,
-        activation_function="leaky_relu",
-        init_std=0.05,
-        pad_token_id=words["<pad>"],
-        eos_token_id=words["<end>"],
-        bos_token_id=None,
-        tie_word_embeddings=False,
-    )
-    model = LlavaForConditionalGeneration(
-        LlavaConfig(
-            vision_config=ColumnConfig(vocabulary.rig.height),
-            text_config=language,
-            image_token_index=words["<image>"],
-            image_seq_length=TOKENS,
-            vision_feature_layer=-1,
-            vision_feature_select_strategy="full",
-            tie_word_embeddings=False,
-            attn_implementation="eager",
-        )
-    )
-    _start_smooth(model, words, vocabulary, first_image_position)
-    return Backbone(model, processor)
+    words = {token: index for index, token in enumerate(SPECIAL + vocabulary.tokens)}
+    core = Tokenizer(models.WordLevel(words, unk_token="<unknown>"))
+    backbone = tiny_vlm(core, vocabulary.tokens, config.width, config.layers, vocabulary.rig.height)
+    _start_smooth(backbone.model, words, vocabulary, first_image_position)
+    return backbone
 
 
 @torch.no_grad()

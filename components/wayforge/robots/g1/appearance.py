@@ -9,7 +9,7 @@ import numpy as np
 from wayforge.contracts.cameras import Rig, optical_axes
 from wayforge.contracts.errors import InputError
 from wayforge.render.figure import Figure
-from wayforge.render.renderer import Renderer, Views
+from wayforge.render.renderer import Frames, Renderer, Views
 from wayforge.robots.g1.model import TORSO, bare_model, read_spec
 
 _FOREHEAD = 0.09  # m ahead of the torso's axis at which the cameras sit
@@ -41,10 +41,15 @@ def head_views(mjcf: str | None, rig: Rig, frames: np.ndarray, mounts: np.ndarra
 
 def photograph(mjcf: str | None, renderer: Renderer, views: Views, frames: np.ndarray) -> np.ndarray:
     """[N, V, H, W, 3]: the scene with the robot in it, through V views of each of its frames [N, FRAME]."""
+    return shoot(mjcf, renderer, views, frames).rgb.reshape(len(frames), -1, views.height, views.width, 3)
+
+
+def shoot(mjcf: str | None, renderer: Renderer, views: Views, frames: np.ndarray) -> Frames:
+    """`photograph`, view by view, with the depth of the scene alone."""
     pictures, (figure, bodies) = renderer.render(views), _figure(mjcf)
     count = len(views.positions) // len(frames)
     figure.draw(pictures, views, *(poses[:, bodies].repeat(count, 0) for poses in link_poses(mjcf, frames)))
-    return pictures.rgb.reshape(len(frames), count, *pictures.rgb.shape[1:])
+    return pictures
 
 
 @cache

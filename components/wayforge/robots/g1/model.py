@@ -44,6 +44,11 @@ MIRROR_SIGNS = np.array([-1.0 if name.endswith(("roll", "yaw")) else 1.0 for nam
 """The mirror image of 29 angles is angles[TWINS] * MIRROR_SIGNS."""
 
 
+def mirrored(frames: np.ndarray) -> np.ndarray:
+    """Frames [..., FRAME] reflected in the plane y = 0."""
+    return np.concatenate([frames[..., :7] * [1, -1, 1, 1, -1, 1, -1], frames[..., 7 + TWINS] * MIRROR_SIGNS], -1)
+
+
 def posture(**angles: float) -> np.ndarray:
     """[29], from the left side's angles by name. Rolls and yaws are mirrored on the right."""
     result = np.zeros(len(MOTORS))

@@ -31,7 +31,7 @@ class G1:
         self.touches: dict[int, Touch] = {}
         """The first contact with each box."""
         self._links = [link_of(self.model, geom) for geom in range(len(boxes) + 1, self.model.ngeom)]
-        self._shove = 0.0, 0.0, np.zeros(3)
+        self._shove = range(0), np.zeros(3)
         if tracker:
             set_gains(self.model, tracker.stiffness, tracker.damping)
 
@@ -41,20 +41,20 @@ class G1:
 
     def shove(self, time: float, seconds: float, force: np.ndarray) -> None:
         """From `time` on, push the torso with a world `force` [3], to test the tracker."""
-        self._shove = time, time + seconds, force
+        self._shove = range(first := round(time * TRACKER_RATE), first + round(seconds * TRACKER_RATE)), force
 
     def execute(self, frames: np.ndarray, seconds: float) -> None:
         """Follow world frames at `MOTION_RATE`, the first of which is due now. A fall ends it early."""
         model, data, steps = self.model, self.data, round(seconds * TRACKER_RATE)
         reference = resample(frames, np.arange(steps + round(_LOOK_AHEAD * TRACKER_RATE)) / TRACKER_RATE)
-        start, end, force = self._shove
+        pushed, force = self._shove
         if self.tracker:
             self.tracker.follow(reference)
         for step in range(steps):
             if self.tracker:
                 data.ctrl = self.tracker.targets(step, data.qpos, data.qvel[3:])
-                if end:
-                    data.body(TORSO).xfrc_applied[:3] = force * (start <= self.time < end)
+                if pushed:
+                    data.body(TORSO).xfrc_applied[:3] = force * (len(self.frames) - 1 in pushed)
                 for _ in range(SUBSTEPS):
                     mujoco.mj_step(model, data)
                     self._feel()

@@ -105,7 +105,7 @@ class Arena:
         reeling = (episodes["push"] >= 0) & (np.hypot(*episodes["force"].T) > _NUDGE)
         gaps = np.where(reeling, FAR, episodes["gap"])
         terms = reward_terms(self._cues, wanted, self._cues - before, wanted - wanted_before, jerk, gaps)
-        reward = sum(weight * terms[name] for name, weight in self._weights.items()) / sum(self._weights.values())
+        reward = np.average([terms[name] for name in self._weights], 0, list(self._weights.values()))
         metres, radians = point_errors(self._cues, wanted)
         fell = (wanted[:, 2] - frames[:, 2] > 0.3) | (frames[:, 2] < 0.3) | (radians[:, 0] > 1.3) | (metres[:, 0] > 1.5)
         over = fell | (episodes["left"] <= 0)

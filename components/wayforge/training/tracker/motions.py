@@ -30,7 +30,9 @@ _Tuned = TypeVar("_Tuned", bound=Settings)
 def practise(source: str, drills: int, robot: Humanoid, rng: np.random.Generator) -> list[Motion]:
     """One layout of routes in a scene, and some drills."""
     site, shares = Site(source, BODY), np.array([_SHARES[skill] for skill in SKILLS])
-    routes = (Surroundings(site, one) for one in sample_traversals(site, range(ROUTES_A_LAYOUT), rng.integers(2**31)))
+    routes = (
+        Surroundings(site, one) for one in sample_traversals(site, range(ROUTES_A_LAYOUT), int(rng.integers(2**31)))
+    )
     skills = (SKILLS[index] for index in rng.choice(len(SKILLS), drills, p=shares / shares.sum()))
     return [
         *(Motion(around.reference(_restyled(robot, rng)).frames, around.boxes) for around in routes),

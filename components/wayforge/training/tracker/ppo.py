@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,15 +45,14 @@ class Learner:
         self.actor, self.config, self.rate, self.updates = actor, config, 1e-4, 0
         self.critic = Symmetric(joined(MIRROR, SECRETS_MIRROR), _CRITIC_WIDTHS, (np.arange(1), np.ones(1)), 0.05)
         self._actor_steps, self._critic_steps = actor.optimisers(self.rate), self.critic.optimisers(_CRITIC_RATE)
+        self._parts: list[Any] = [actor, self.critic, *self._actor_steps, *self._critic_steps]
         self.total = -(-config.steps // (config.robots * config.horizon))
 
     def state(self) -> dict:
-        parts = self.actor, self.critic, *self._actor_steps, *self._critic_steps
-        return {"parts": [part.state_dict() for part in parts], "rate": self.rate, "updates": self.updates}
+        return {"parts": [part.state_dict() for part in self._parts], "rate": self.rate, "updates": self.updates}
 
     def restore(self, state: dict) -> None:
-        parts = self.actor, self.critic, *self._actor_steps, *self._critic_steps
-        for part, saved in zip(parts, state["parts"], strict=True):
+        for part, saved in zip(self._parts, state["parts"], strict=True):
             part.load_state_dict(saved)
         self.rate, self.updates = state["rate"], state["updates"]
 

@@ -1,0 +1,34 @@
+"""Questions about the video so far, each one token, with a one-token answer from the scene's ground truth.
+
+They follow every prompt, in training and on the robot. The expert reads the states from which they are answered.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BINS = 48
+ANSWERS = [f"<answer_{index}>" for index in range(BINS)]
+
+
+class Question(NamedTuple):
+    low: float
+    high: float
+    power: float = 1.0
+    """Under 1, bins are finer near zero."""
+
+    def bins(self, values: np.ndarray) -> np.ndarray:
+        low, high, values = (np.sign(one) * np.abs(one) ** self.power for one in (self.low, self.high, values))
+        return ((values - low) / (high - low) * BINS).clip(0, BINS - 1).astype(int)
+
+
+QUESTIONS = {
+    "left": Question(0, 14, 0.7),  # how many metres of the route are left?
+    "further": Question(-np.pi, np.pi, 0.7),  # at what bearing is the route, 2.5 m on?
+    "way": Question(-np.pi, np.pi, 0.6),  # and 0.8 m on?
+    "aside": Question(-0.5, 0.5, 0.6),  # how far to the left of the route is the robot?
+    "obstacle": Question(0, 3),  # which kind is next: none, a bar, a gap or a beam?
+    "reach": Question(-0.9, 2.3),  # how far ahead is it?
+    "level": Question(0, 1.25),  # how high is the bar or the beam, or how wide the gap?
+}
+ASKED = [f"<ask_{name}>" for name in QUESTIONS]

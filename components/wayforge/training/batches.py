@@ -1,0 +1,56 @@
+"""Batches from weighted datasets. Each depends on its place in the sample order and on the seed alone."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+from datasets import Dataset
+
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
+from wayforge.data.reader import Frames, Stream
+from wayforge.data.schema import Description
+from wayforge.training.config import Schedule
+
+Collate = Callable[[list[dict]], dict]
+
+
+def batches(
+    rig: Rig, task: str, datasets: Mapping[Path, float], seed: int,
+    encode: Callable[[Frames, np.ndarray, np.random.Generator], dict],
+    upsampling: Callable[[Frames], np.ndarray] | None = None,
+) -> Collate:  # fmt: skip
+    """A collator of `positions`."""
+    for folder in datasets:
+        data = Description.read(folder)
+        if data.task != task:
+            raise InputError(
+                f"{folder} is a {data.task} dataset, and this model trains on {task}. Take it out of sft.datasets."
+            )
+        if data.rig != rig:
+            raise InputError(
+                f"{folder} was recorded with {data.rig}, and the model has {rig}. Use the same `rig` for both."
+            )
+    streams = [Stream(folder, seed, upsampling) for folder in datasets]
+    weights = np.array(list(datasets.values())) / sum(datasets.values())
+
+    def collate(examples: list[dict]) -> dict:
+        first, count = examples[0]["position"], len(examples)
+        source, turn = _deal(weights, first // count)
+        return encode(*streams[source].take(turn * count, count), np.random.default_rng([seed, first]))
+
+    return collate
+
+
+def _deal(weights: np.ndarray, batch: int) -> tuple[int, int]:
+    """Which dataset batch number `batch` comes from, and how many batches that dataset has given before."""
+    for source, share in enumerate(weights[:-1] / np.cumsum(weights[::-1])[:0:-1]):
+        taken = int(batch * share)
+        if int((batch + 1) * share) > taken:
+            return source, taken
+        batch -= taken
+    return len(weights) - 1, batch
+
+
+def positions(schedule: Schedule) -> Dataset:
+    return Dataset.from_dict({"position": np.arange(schedule.steps * schedule.batch)})

@@ -1,0 +1,19 @@
+# The whole-body model, from nothing, in under 2 hours on 2 cores.
+task: traverse
+humanoid:
+  rig: {width: 96, height: 72}
+scenes:
+  train: {generated: 1600, kinds: [home, office]}
+  validation: {generated: 34}
+  test: {generated: 67}
+generate:
+  episodes_a_scene: 3
+  episodes_an_imported_scene: 300
+  held_out_episodes: 30
+  episodes_a_shard: 60
+  plain: 0.5
+  variation: {recovery: 0.8}
+sft:
+  whole_body: {steps: 7000, save_every: 200}
+evaluate: {episodes: 200, validation_episodes: 100, served_episodes: 6}
+registry: {name: humanoid}

@@ -1,0 +1,15 @@
+# TANGO's backbone, learning rate and number of trajectories. It has never been run, and needs more than one GPU holds.
+task: traverse
+humanoid:
+  rig: {width: 448, height: 336}
+scenes:
+  train: {generated: 5400, kinds: [home, office]}
+generate: {episodes_a_scene: 12, episodes_a_shard: 24, plain: 0.5, variation: {recovery: 0.5}}
+whole_body:
+  backbone: InternRobotics/InternVLA-N1-System2 # Qwen2.5-VL-7B
+  history: {budget: 1024, grids: [[12, 8], [6, 4], [6, 4], [3, 2]]}
+  expert: {width: 1024, layers: 12, steps: 10}
+sft:
+  whole_body: {steps: 13000, batch: 256, learning_rate: 1.0e-5}
+evaluate: {episodes: 200}
+registry: {name: humanoid}
