@@ -16,7 +16,9 @@ from wayforge.training.tracker.network import Symmetric
 from wayforge.training.tracker.ppo import advantages
 from wayforge.training.tracker.recipe import export_tracker, learn_from_reward, learn_from_teacher
 
-SMALL = TrackerTraining(imitation_steps=2400, steps=6 * 96, robots=8, horizon=12, widths=(32,), save_every=2)
+SMALL = TrackerTraining(
+    hardships={"ambush": 0.3}, imitation_steps=2400, steps=6 * 96, robots=8, horizon=12, widths=(32,), save_every=2
+)
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +58,7 @@ def test_the_network_is_exactly_symmetric_and_its_file_computes_the_same(tmp_pat
         for own in (inputs, inputs[:, MIRROR[0]] * torch.tensor(MIRROR[1]))
     )
     assert plain.std() > 0.02
+    (network := Symmetric(MIRROR, (16, 8), ACTION_MIRROR, 0.25)).take_from(str(tmp_path / "tracker.onnx"))
     np.testing.assert_allclose(flipped, plain[:, ACTION_MIRROR[0]] * ACTION_MIRROR[1], atol=1e-5)
     np.testing.assert_allclose(network((inputs - network.centre) / network.spread).detach(), plain, atol=1e-5)
 

@@ -88,7 +88,8 @@ class Imitate(_Learning):
         return self.config.seed, self.config.tracker.model_dump(include=used)
 
     def inputs(self) -> list[Path]:
-        return [self.output_of(Motions), *self.config.humanoid.files]
+        init = self.config.tracker.init
+        return [self.output_of(Motions), *self.config.humanoid.files, *([Path(init)] if init else [])]
 
     def run_shard(self, index: int, work: Path) -> None:
         from wayforge.training.tracker.recipe import learn_from_teacher
@@ -187,7 +188,8 @@ class RecordTracker(Stage):
         ]
         config = self.config.model_dump(mode="json", include={"seed", "humanoid", "tracker"})
         tags = provenance() | {"motions": content(self.output_of(Motions)), "sha256": digest(file)}
-        tags["teacher"] = self.config.humanoid.tracker_name if self.config.tracker.imitation_steps else "none"
+        tags["teacher"] = self.config.humanoid.tracker_name if self.result_of(Imitate)["curve"] else "none"
+        tags |= {"init": digest(Path(init))} if (init := self.config.tracker.init) else {}
         with recorded_run(registry, "tracker", work, tags, config, metrics) as run:
             version = registry.add_file("tracker", file, run, tags)
         (work / "result.json").write_text(json.dumps({"run_id": version.run_id, "version": int(version.version)}))

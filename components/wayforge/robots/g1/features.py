@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 """A network is of no use with other features, so any change to them needs a new number."""
 
 POINTS, MOVED = 24, 15  # the cues that are of points, and the joints that the network moves
-CUES, HEAD_HEIGHT = POINTS + JOINTS, 20
+CUES, SOLE_HEIGHTS, HEAD_HEIGHT = POINTS + JOINTS, [8, 14], 20
 AHEAD = (0, 3, 7, 12, 20)  # steps of the reference that are seen
 STIFFNESS = np.array([100, 100, 100, 150, 40, 40] * 2 + [150] * 3 + [60, 60, 60, 60, 20, 20, 20] * 2, float)
 DAMPING = np.array([2, 2, 2, 4, 2, 2] * 2 + [4] * 3 + [3, 3, 3, 3, 1, 1, 1] * 2, float)

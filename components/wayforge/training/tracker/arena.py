@@ -24,6 +24,7 @@ _WINDOW = np.arange(CHUNK + AHEAD[-1])
 _LONGEST, _HELD = 7 * TRACKER_RATE, round(1.5 * TRACKER_RATE)  # steps of an episode, and of its reference's last frame
 _FROZEN, _SHOVED, _NUDGED = 0.06, 0.25, 0.25  # shares of episodes: the reference stops dead; hard pushes; light ones
 _NUDGE = 50.0  # N; after a harder push, the robot is not blamed for what it touches
+_AMBUSH = -30, 35  # steps before a foot rises over a bar, between which the push begins
 _RECOVERY = 2 * TRACKER_RATE  # steps
 _SOON = np.array([0, 8, 20, 40])  # steps ahead at which the critic is told the reference's clearance
 # Standard deviations: of the pelvis's position and rotation, and of the angles; then of the gyro and the joints' rates.
@@ -212,8 +213,13 @@ class Arena:
         library, rng, count, most = self._library, self.rng, len(robots), self._hardships
         new = np.zeros(count, _EPISODE)
         new["row"] = library.draw_starts(rng, count)
+        ambushed = (rng.random(count) < most.ambush) & bool(len(library.crossings))
+        crossings, waits = rng.choice(library.crossings, ambushed.sum()), rng.integers(10, 25, ambushed.sum())
+        starts = crossings - waits - rng.integers(*_AMBUSH, ambushed.sum())
+        new["row"][ambushed] = np.maximum(starts, library.firsts[library.owners[crossings]])
         new["motion"] = library.owners[new["row"]]
         lengths = np.where(rng.random(count) < _FROZEN, rng.integers(1, _LONGEST // 2, count), _LONGEST)
+        lengths[ambushed] = _LONGEST
         new["last"] = np.minimum(library.lasts[new["motion"]], new["row"] + lengths)
         new["left"] = np.minimum(new["last"] - new["row"] + _HELD, _LONGEST)
         new["phase"], new["smoothness"] = draw_phases(rng, count), rng.integers(len(SMOOTHNESS), size=count)
@@ -224,6 +230,7 @@ class Arena:
         new["hardest"] = rng.choice(
             [most.push, min(most.push, _NUDGE), 0], count, p=[_SHOVED, _NUDGED, 1 - _SHOVED - _NUDGED]
         )
+        new["hardest"][ambushed], new["left"][ambushed] = most.push, crossings - new["row"][ambushed] + _RECOVERY
         new["bias"] = new["sensors"][:, None] * _BIAS * rng.standard_normal((count, len(_BIAS)))
         new["gap"] = library.gaps[new["row"]]
         self._episodes[robots], self._forces[robots], self._accelerations[robots] = new, 0, 0
@@ -236,6 +243,7 @@ class Arena:
             mujoco.mj_differentiatePos(model, self._speeds[robot], 1 / TRACKER_RATE, self._frames[robot], later)
         self._send_chunks(robots)
         self._plan_pushes(robots)
+        self._episodes["push"][robots[ambushed]] = -waits
 
     def _build(self, episode: np.void) -> mujoco.MjModel:
         model, rng, most = copy.copy(self._world(int(episode["motion"]))), self.rng, self._hardships

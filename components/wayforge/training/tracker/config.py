@@ -12,6 +12,8 @@ class Hardships(Settings):
     """On each joint of the reference, as a standard deviation."""
     push: NonNegativeFloat = 280
     """For 0.2 s, from any side."""
+    ambush: float = Field(default=0, ge=0, le=1)
+    """The share of episodes that are one hard push, just as the robot comes to step over a bar."""
     latency: float = Field(default=0.02, ge=0, le=0.02)
     drift: NonNegativeFloat = 0.015
     """Of odometry, as a standard deviation."""
@@ -46,6 +48,8 @@ class TrackerTraining(Settings):
     scenes: PositiveInt = 100
     """Generated ones. Each of them, and each of `scenes.train.imported`, gives three routes and `drills` drills."""
     drills: NonNegativeInt = 12
+    init: str | None = None
+    """A tracker's ONNX file to train on from, in place of imitation. `widths` must be its own."""
     imitation_steps: NonNegativeInt = 300_000
     """Taught by `humanoid.tracker`. A step is one robot for 20 ms."""
     steps: NonNegativeInt = 20_000_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from wayforge.contracts.motion import MOTION_RATE, TRACKER_RATE, resample
 from wayforge.robots.g1.config import Humanoid
-from wayforge.robots.g1.features import as_cues, landmarks
+from wayforge.robots.g1.features import SOLE_HEIGHTS, as_cues, landmarks
 from wayforge.settings import Settings
 from wayforge.tasks.drills import SKILLS, Motion, drill
 from wayforge.tasks.site import Site
@@ -20,6 +20,7 @@ from wayforge.world.solids import plan_distance
 FORMAT_VERSION = 1
 BOXES = 32  # around each motion; MuJoCo steps models together only if they are of one size
 _NOWHERE = np.array([1e3, 1e3, 0, 0.1, 0.1, 0.1, 0])
+_HIGH_STEP = 0.13  # m
 _SHARES = {"walk": 1, "turn": 1, "side-step": 1, "crouch": 3, "step over": 7, "squeeze": 1, "roam": 2}
 _SPREADS = {"speed": 0.4, "side_speed": 0.4, "turn_rate": 0.4, "step_time": 0.2, "half_width": 0.2, "lift": 0.5}
 _SPREADS |= {"com_height": 0.04, "arm_swing": 0.9, "duration": 0.15, "clearance": 0.25, "lean": 0.3, "pitch": 0.1}
@@ -81,9 +82,12 @@ class Library:
         self.cues, lengths = as_cues(landmarks(mjcf), self.frames), np.array([len(own) for own in motions])
         self.owners, self.lasts = np.arange(len(motions)).repeat(lengths), np.cumsum(lengths) - 1
         self.gaps = clearances(hull(mjcf), self.frames, self.boxes, self.owners)
-        rows = np.arange(len(self.frames))
+        rows, lifted = np.arange(len(self.frames)), self.cues[:, SOLE_HEIGHTS].max(1) > _HIGH_STEP
+        self.crossings = np.flatnonzero(lifted & ~np.roll(lifted, 1))
+        """The rows at which a foot rises over a bar."""
+        self.firsts = self.lasts - lengths + 1
         weights = 1 + 3 * (self.gaps[np.minimum(rows + 2 * TRACKER_RATE, self.lasts[self.owners])] < 0.15)
-        weights[self.lasts - lengths + 1] = 100  # a robot's first steps are from rest
+        weights[self.firsts] = 100  # a robot's first steps are from rest
         self._chances = np.cumsum(weights * (self.gaps > 0.01))
 
     def draw_starts(self, rng: np.random.Generator, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import nn
 
+from wayforge.contracts.errors import InputError
 from wayforge.robots.g1.features import Mirror
 from wayforge.training.session import has_bf16
 
@@ -75,6 +76,18 @@ class Symmetric(nn.Module):
             torch.optim.Muon(inner, rate, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
             torch.optim.Adam(rest, rate, (0.9, 0.99), fused=True),
         ]
+
+    @torch.no_grad()
+    def take_from(self, path: str) -> None:
+        """The inverse of `export`."""
+        stored = {one.name: torch.tensor(numpy_helper.to_array(one)) for one in onnx.load(path).graph.initializer}
+        widths = [len(tensor) for name, tensor in stored.items() if name.startswith("bias")]
+        if widths != [len(bias) for _, bias in self.layers()]:
+            raise InputError(f"{path} has layers of {widths[:-1]} units. Set tracker.widths to those.")
+        self.centre, self.spread = stored["centre"], stored["spread"]
+        for depth, half in enumerate(self.halves):
+            for name, own in half.named_parameters():
+                own.copy_(stored[f"{name}{depth}"][: len(own)] / (2 * self.scale if half is self.halves[-1] else 1))
 
     def export(self, path: Path, metadata: dict[str, str], card: str) -> None:
         """As ONNX, from raw `features` [batch, inputs] to `actions` [batch, outputs]."""

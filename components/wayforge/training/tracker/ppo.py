@@ -15,7 +15,7 @@ from wayforge.training.tracker.config import TrackerTraining
 from wayforge.training.tracker.network import Symmetric, descend
 
 _CLIP, _CRITIC_RATE, _CRITIC_WIDTHS = 0.2, 1e-3, (256, 256, 128)
-_WARM_UP = 0.004  # the share of the updates in which the critic learns alone
+_WARM_UP = 16  # updates in which the critic learns alone; never more than a tenth of them
 _FALL = 0.1  # lost on top of all the reward to come, whose most is about a half
 
 
@@ -77,7 +77,7 @@ class Learner:
                 error = (self.critic(batch.known)[:, 0] - batch.returns).square().mean()
                 descend(100 * error, self._critic_steps, _CRITIC_RATE * (1 - 0.8 * done))
                 logs["value_error"].append(error.item() ** 0.5)
-                if done >= _WARM_UP:
+                if self.updates >= min(_WARM_UP, self.total // 10):
                     logs["kl"].append(self._improve(batch, noise))
         if logs["kl"]:
             self.rate *= float(np.clip(wanted_kl / max(logs["kl"][-1], 1e-9), 0.3, 3) ** 0.15)

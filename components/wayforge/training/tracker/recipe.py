@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
+from wayforge.contracts.errors import InputError
 from wayforge.robots.g1.config import Humanoid
 from wayforge.robots.g1.features import ACTION_MIRROR, FORMAT_VERSION, MIRROR
-from wayforge.robots.g1.learned import VERSION_KEY
+from wayforge.robots.g1.learned import VERSION_KEY, Learned
 from wayforge.robots.g1.tracker import open_tracker
 from wayforge.training.tracker.arena import Arena
 from wayforge.training.tracker.config import TrackerTraining
@@ -42,7 +43,15 @@ def _begin(arenas: list[Arena], *seeds: int) -> None:
 def learn_from_teacher(
     library: Library, robot: Humanoid, config: TrackerTraining, seed: int, weights: Path, progress: Progress
 ) -> list[dict]:
-    """Write the network that imitates `robot.tracker` to `weights`, and return its curve."""
+    """Write the network that imitates `robot.tracker`, or else that of `config.init`, to `weights`. Returns a curve."""
+    if config.init:
+        if not isinstance(open_tracker(config.init), Learned):
+            raise InputError(
+                f"tracker.init {config.init} is not a Wayforge tracker. Give it as --tracker, to be imitated."
+            )
+        (actor := _actor(config)).take_from(config.init)
+        save_file(actor.state_dict(), weights)
+        return []
     (arena,) = _arenas(library, config, 1)
     _begin([arena], seed)
     actor = _actor(config)
