@@ -1,4 +1,4 @@
-# The whole-body model, from nothing, in under 2 hours on 2 cores.
+# The whole-body model, from nothing, sized for 2 hours on 2 cores.
 task: traverse
 humanoid:
   rig: {width: 96, height: 72}
