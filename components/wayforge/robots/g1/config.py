@@ -94,8 +94,8 @@ class Humanoid(Settings):
 
     @property
     def files(self) -> list[Path]:
-        """The user's files that decide how the robot moves."""
-        return [Path(path) for path in (self.physics and self.tracker, self.mjcf) if path]
+        """The files that decide how the robot moves."""
+        return [Path(path) for path in (self.physics and (self.tracker or BUNDLED), self.mjcf) if path]
 
     @property
     def tracker_name(self) -> str:
