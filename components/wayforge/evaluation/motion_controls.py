@@ -49,7 +49,7 @@ class Planar:
         plans = [state.scratch.get("plan", seen.committed) for seen, state in zip(observations, states, strict=True)]
         nows = [round(seen.time * MOTION_RATE) for seen in observations]
         own = [
-            plan[(now + np.arange(len(seen.committed))).clip(max=len(plan) - 1)]
+            plan.take(now + np.arange(len(seen.committed)), 0, mode="clip")
             for seen, plan, now in zip(observations, plans, nows, strict=True)
         ]
         imagined = [
@@ -57,7 +57,7 @@ class Planar:
         ]
         chunks = []
         for state, plan, now, chunk in zip(states, plans, nows, self.policy.act(imagined, states), strict=True):
-            held = chunk.frames[np.arange(max(len(chunk.frames), CHUNK_FRAMES + 1)).clip(max=len(chunk.frames) - 1)]
+            held = chunk.frames.take(np.arange(max(len(chunk.frames), CHUNK_FRAMES + 1)), 0, mode="clip")
             state.scratch["plan"] = np.vstack([plan[:now], held])
             chunks.append(replace(chunk, frames=self._follow(planar(state.scratch["plan"]), now)))
         return chunks

@@ -61,7 +61,7 @@ def _perform(body: G1, motion: Motion, condition: Condition, rng: np.random.Gene
         body.shove(moment, PUSH_STEPS / TRACKER_RATE, side * PUSH * np.array([-np.sin(yaw), np.cos(yaw), 0]))
     for first in firsts:
         rows = first + np.arange(3 * CHUNK_FRAMES)
-        chunk = motion.frames[np.minimum(rows, len(motion.frames) - 1)]
+        chunk = motion.frames.take(rows, 0, mode="clip")
         if condition == "noisy":
             steps = phase + np.round(rows * TRACKER_RATE / MOTION_RATE).astype(int)
             chunk = waver(chunk[None], steps[None], np.array([NOISE]), np.array([_SMOOTHNESS]), rng)[0]

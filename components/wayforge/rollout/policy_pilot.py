@@ -25,7 +25,8 @@ class PolicyPilot:
         self._in_flight: dict[Run, Decision | None] = {}
 
     def __call__(self, runs: Sequence[Run], step: int) -> list[ActionChunk | Exception]:
-        return isolated(lambda some: self._answer(some, self._observe(some, step), step), runs)
+        seen = dict(zip(runs, self._observe(runs, step), strict=True))
+        return isolated(lambda some: self._answer(some, [seen[run] for run in some], step), runs)
 
     def _observe(self, runs: Sequence[Run], step: int) -> list[Observation]:
         observations = []

@@ -81,7 +81,7 @@ class Crossing:
     @property
     def committed(self) -> np.ndarray:
         """In the odometry frame: what is due from now until the next chunk arrives."""
-        return _held(self._old, np.arange(1 + self._delay))
+        return self._old.take(np.arange(1 + self._delay), 0, mode="clip")
 
     def take(self, chunk: MotionChunk) -> None:
         frames = np.asarray(chunk.frames, float)
@@ -95,7 +95,7 @@ class Crossing:
         to_world, waiting = compose(self._pose, between(self._odometry.pose, np.zeros(3))), self._delay / MOTION_RATE
         if waiting:
             self.robot.execute(moved(to_world, self._old), waiting)
-            seam = np.vstack([self.committed[-2:], _held(self._new, np.array([self._delay + 1]))])[:, 7:]
+            seam = np.vstack([self.committed[-2:], self._new.take(self._delay + 1, 0, mode="clip")])[:, 7:]
             self.seam_jumps.append(MOTION_RATE * np.abs(np.diff(seam, 2, axis=0)).mean())
         if not self.robot.fell:
             self.robot.execute(
@@ -105,10 +105,6 @@ class Crossing:
         reached = planar(self.robot.frames[-1])
         self._odometry.advance(between(self._pose, reached))
         self._pose = reached
-
-
-def _held(frames: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    return frames[numbers.clip(max=len(frames) - 1)]
 
 
 def expert_pilot(runs: Sequence[Crossing], step: int) -> list[MotionChunk]:
@@ -127,9 +123,11 @@ class MotionPilot:
         self.policy, self._states = policy, dict[Crossing, EpisodeState]()
 
     def __call__(self, runs: Sequence[Crossing], step: int) -> list[MotionChunk | Exception]:
+        seen = {run: self._observe(run, step) for run in runs}
+
         def ask(some: Sequence[Crossing]) -> Sequence[MotionChunk]:
             states = [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in some]
-            return self.policy.act([self._observe(run, step) for run in some], states)
+            return self.policy.act([seen[run] for run in some], states)
 
         return isolated(ask, runs)
 

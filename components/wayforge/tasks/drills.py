@@ -40,7 +40,7 @@ def drill(skill: Skill, robot: Humanoid, rng: np.random.Generator, bar: float | 
     route = Route(np.cumsum(np.column_stack([np.cos(directions), np.sin(directions)]), 0) * SPACING)
 
     obstacles = (_obstacle(_OBSTACLES[skill], route, rng, bar),) if skill in _OBSTACLES else ()
-    boxes = draw_obstacles(obstacles, _CEILING).boxes()[0] if obstacles else np.zeros((0, 7))
+    boxes = draw_obstacles(obstacles, _CEILING).boxes()[0]
     facing = route.tangents + (rng.choice([-1, 1]) * np.pi / 2 if skill == "side-step" else 0)
     if skill == "squeeze":
         facing = headings(route, lambda points: plan_distance(boxes, points, 1.0))

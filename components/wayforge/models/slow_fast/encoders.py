@@ -78,7 +78,7 @@ class VlmEncoder(nn.Module):
         super().__init__()
         self.backbone, self.vocabulary = backbone, vocabulary
         self.vlm = backbone.model.model  # without the language head
-        self.project = nn.Linear(backbone.model.config.get_text_config().hidden_size, width)
+        self.project = nn.Linear(backbone.width, width)
         self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
 
     def prepare(self, given: FastInput) -> Encoded:

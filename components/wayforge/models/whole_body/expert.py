@@ -55,7 +55,7 @@ class _Block(nn.Module):
         )
         query, key, value = torch.cat([own, other], 1).unflatten(-1, (3, -1, _HEAD)).permute(2, 0, 3, 1, 4)
         count = actions.shape[1]
-        # By hand: the fused kernel takes twice as long on so few tokens.
+        # In float32, since softmax's backward pass in bfloat16 is slow on a CPU.
         weights = (
             ((query[:, :, :count] if self.last else query) @ key.transpose(2, 3) * _HEAD**-0.5).float().softmax(-1)
         )

@@ -89,12 +89,7 @@ class Navigator(ABC):
             np.zeros((len(states), slots, *observations[0].images.shape), np.uint8),
             np.full((len(states), slots), -1),
             np.array([seen.state for seen in observations], float),
-            np.array(
-                [
-                    seen.committed[np.arange(1 + LONGEST_PREFIX).clip(max=len(seen.committed) - 1)]
-                    for seen in observations
-                ]
-            ),
+            np.array([seen.committed.take(np.arange(1 + LONGEST_PREFIX), 0, mode="clip") for seen in observations]),
             np.array([len(seen.committed) - 1 for seen in observations]),
             np.full((len(states), longest, 4), np.nan),
             np.array([memory.halted > 0 for memory in memories]),
