@@ -21,8 +21,9 @@ _TEMPLATE = (
 
 
 def tiny_vlm(
-    core: Tokenizer, tokens: list[str], width: int, layers: int, image_height: int, longest: int = 256
-) -> Backbone:
+    core: Tokenizer, tokens: list[str], width: int, layers: int, image_height: int, longest: int = 256,
+    activation: str = "leaky_relu",
+) -> Backbone:  # fmt: skip
     """`core` must know `SPECIAL`. `tokens` are added to it. No sequence may pass `longest` tokens."""
     tokenizer = TokenizersBackend(
         tokenizer_object=core,
@@ -49,7 +50,7 @@ def tiny_vlm(
         num_attention_heads=4,
         max_position_embeddings=longest,
         dropout=0.0,
-        activation_function="leaky_relu",
+        activation_function=activation,
         init_std=0.05,
         pad_token_id=words["<pad>"],
         eos_token_id=words["<end>"],

@@ -73,10 +73,8 @@ def headings(route: Route, clearance: Clearance) -> np.ndarray:
     for (inside,) in ndimage.find_objects(ndimage.label(ndimage.binary_closing(left + right < NARROW, [1] * 7))[0]):
         first, last, axis = route.arc[inside.start], route.arc[inside.stop - 1], np.median(route.tangents[inside])
         share = np.clip((np.minimum(route.arc - first, last - route.arc) + _SIDEWAYS) / _TURNING + 1, 0, 1)
-        # The leading shoulder swings round through the wider side of the approach.
-        approach = (share > 0) & (route.arc < first)
-        side = -1 if left[approach].sum() >= right[approach].sum() else 1
-        facing += share * (axis + side * np.pi / 2 - facing)
+        # The left shoulder always leads. A model that was shown both turns would take their mean, and walk straight on.
+        facing += share * (axis - np.pi / 2 - facing)
     return facing
 
 

@@ -15,6 +15,7 @@ from wayforge.world.procedural.obstacles import BEHAVIOURS
 _AT_AN_OBSTACLE, _IN_SIGHT = 0.8, 2.2  # m along the route within which a row has its behaviour, and is told of it
 _SHOULDERS = 0.26  # m from the pelvis
 _FARTHEST = 5.0  # m
+_LOST = 0.15  # the share of recovery rows that are turned far enough to face a wall
 
 
 def record(run: Crossing, variation: Variation) -> Demonstration:
@@ -28,7 +29,7 @@ def record(run: Crossing, variation: Variation) -> Demonstration:
     behaviours = kinds * (np.abs(gaps) < _AT_AN_OBSTACLE)
 
     recovering = rng.random(len(now)) < variation.recovery
-    offsets = _stray(run, frames, behaviours, rng) * recovering[:, None]
+    offsets = _stray(run, frames, kinds, gaps, rng) * recovering[:, None]
     tracked = np.array(run.robot.frames[:: round(CHUNK_PERIOD * TRACKER_RATE)])[: len(now)]
     recovering[len(tracked) :], seen = False, frames.copy()
     seen[recovering] = tracked[recovering[: len(tracked)]]
@@ -65,17 +66,22 @@ def _next_obstacles(run: Crossing, frames: np.ndarray) -> tuple[np.ndarray, np.n
     return kinds[nearest] * np.isfinite(gaps), gaps, facts[nearest]
 
 
-def _stray(run: Crossing, frames: np.ndarray, behaviours: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _stray(
+    run: Crossing, frames: np.ndarray, kinds: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """[N, 3]: errors of pose in each frame's own axes, as large as there is room for."""
     room = run.around.course.clearance(frames[:, :2]) - _SHOULDERS
     room = np.minimum(room, np.append(room[1:], np.inf)).clip(0.05, 0.45)
-    tight = np.isin(behaviours, [1 + BEHAVIOURS.index("stride"), 1 + BEHAVIOURS.index("sidle")])
+    beam = kinds == 1 + BEHAVIOURS.index("squat")
+    tight = (kinds > 0) & ~beam & (np.abs(gaps) < _AT_AN_OBSTACLE)
     along, aside, turn = rng.standard_normal((3, len(frames))) * rng.uniform(0.2, 1.6, len(frames))
+    turn = np.where(tight, 0.1, np.where(rng.random(len(frames)) < _LOST, 0.7, 0.22)) * turn
     # Only an obstacle shows whether the robot is early or late.
-    places = np.column_stack([0.035 * tight * along, room * (0.55 * aside).clip(-1, 1)])
+    along *= np.select([tight & (gaps > 0.3), tight, beam & (gaps > 0.6) & (gaps < 1.3)], [0.07, 0.035, 0.12])
+    places = np.column_stack([along, room * (0.55 * aside).clip(-1, 1)])
     route = run.around.route
     facing = planar(frames)[:, 2:] - route.at(route.locate(frames[:, :2])[0])[:, 2:]
-    offsets = np.column_stack([to_body(facing * [0, 0, 1], places), np.where(tight, 0.1, 0.25) * turn])
+    offsets = np.column_stack([to_body(facing * [0, 0, 1], places), turn.clip(-1.4, 1.4)])
     offsets[:2] = offsets[-4:] = 0  # a robot that stands cannot make up for anything
     return offsets
 

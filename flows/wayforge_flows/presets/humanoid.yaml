@@ -2,8 +2,9 @@
 task: traverse
 humanoid:
   rig: {width: 96, height: 72}
+  editing: {headroom: 0.16} # more than the model errs in judging a beam's height
 scenes:
-  train: {generated: 1600, kinds: [home, office]}
+  train: {generated: 1400, kinds: [home, office]}
   validation: {generated: 34}
   test: {generated: 67}
 generate:

@@ -54,7 +54,7 @@ class WholeBodyConfig(Settings):
     processor: dict[str, Any] = {}
     """Options for that model's processor, which must leave each frame as one tile."""
     width: int = Field(default=128, gt=0, multiple_of=16)
-    layers: PositiveInt = 3
+    layers: PositiveInt = 4
     """The size of `tiny`'s language model."""
     history: History = History()
     expert: ExpertConfig = ExpertConfig()

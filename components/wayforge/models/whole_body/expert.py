@@ -7,10 +7,18 @@ from torch import nn
 from torch.nn import functional
 
 from wayforge.models.whole_body.config import ExpertConfig
-from wayforge.models.whole_body.target import HORIZON, PATCH, TARGET
+from wayforge.models.whole_body.target import HORIZON, LONGEST_PREFIX, PATCH, TARGET
 
 _HEAD, _WAVES = 32, 16
 _CARRY = 5.0  # frames over which the prefix's last one fades from the output
+_STIFFNESS = 1.0  # the weight of jerk against that of position, which lets 5 Hz through
+
+
+def _smoothers() -> torch.Tensor:
+    """[prefixes, HORIZON, HORIZON]: each takes a chunk to the least jerky one near it that has the same prefix."""
+    same = torch.eye(HORIZON, dtype=torch.float64)
+    jerk, committed = same.diff(3, 0), torch.arange(HORIZON) < torch.arange(LONGEST_PREFIX + 1)[:, None]
+    return (same + _STIFFNESS * ~committed[..., None] * (jerk.T @ jerk)).inverse().float()
 
 
 class _Stream(nn.Module):
@@ -68,6 +76,8 @@ class _Block(nn.Module):
 class Expert(nn.Module):
     """Chunks are standardised targets [B, HORIZON, TARGET]. Time runs from 0, which is noise, to 1."""
 
+    smoothers: torch.Tensor
+
     def __init__(self, config: ExpertConfig, context_width: int, body_features: int) -> None:
         super().__init__()
         self.config, width = config, config.width
@@ -78,6 +88,7 @@ class Expert(nn.Module):
         self.condition = nn.Sequential(nn.Linear(_WAVES + 2 + 2 * width, width), nn.SiLU())
         self.blocks = nn.ModuleList(_Block(width, last == config.layers - 1) for last in range(config.layers))
         self.write = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, PATCH * TARGET))
+        self.register_buffer("smoothers", _smoothers(), persistent=False)
 
     def forward(
         self, noisy: torch.Tensor, time: torch.Tensor, context: torch.Tensor, body: torch.Tensor,
@@ -98,10 +109,11 @@ class Expert(nn.Module):
         condition = self.condition(torch.cat([waves, flags, context[:, :-1].mean(1), context[:, -1]], 1))[:, None]
         for block in self.blocks:
             actions, context = block(actions, context, condition)
-        with torch.autocast(actions.device.type, enabled=False):
-            chunk = self.write(actions.float()).view(known.shape)
         last = known[torch.arange(len(known)), (prefix - 1).clamp(min=0)] * (prefix > 0)[:, None]
-        return torch.where(since <= 0, known, chunk + last[:, None] * (-since / _CARRY).exp())
+        with torch.autocast(actions.device.type, enabled=False):
+            chunk = self.write(actions.float()).view(known.shape) + last[:, None] * (-since / _CARRY).exp()
+            # Each token errs by itself, which would make the joints jump between tokens.
+            return self.smoothers[prefix] @ torch.where(since <= 0, known, chunk)
 
     def loss(self, chunk: torch.Tensor, weights: torch.Tensor, **given: torch.Tensor) -> torch.Tensor:
         """L_FM, the velocity's squared error, with `weights` [B, TARGET].

@@ -89,7 +89,10 @@ class WholeBodyModel(nn.Module):
             pooled = functional.adaptive_avg_pool2d(frames[slot], self.slots[slot]).flatten(2).transpose(1, 2)
             parts.append(pooled + whens[:, slot, None])
             masks.append(video["filled"][:, slot, None].expand(pooled.shape[:2]))
-        endings = embed(ending) if body is None else embed(ending) + self.read_body(body)[:, None]
+        endings = embed(ending)
+        if body is not None:
+            own = self.read_body(body)[:, None]
+            parts[-1], endings = parts[-1] + own, endings + own
         states = self.vlm.get_decoder()(
             inputs_embeds=torch.cat([embed(video["words"]), torch.cat(parts, 1) + self.places, endings], 1),
             attention_mask=torch.cat([video["spoken"], *masks, torch.ones_like(ending)], 1),

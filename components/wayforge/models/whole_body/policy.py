@@ -38,6 +38,7 @@ class WholeBodyPolicy(Navigator):
             config.layers,
             len(rig.cameras) * rig.height,
             LONGEST_TEXT + config.history.budget + LONGEST_ANSWER,
+            "silu",
         )
         # Neighbouring answers start alike, so that a near miss teaches nearly as much as a hit.
         phases = torch.linspace(0, torch.pi, BINS)[:, None] * torch.arange(1, 13)

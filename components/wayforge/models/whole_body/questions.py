@@ -24,7 +24,8 @@ class Question(NamedTuple):
 
 QUESTIONS = {
     "left": Question(0, 14, 0.7),  # how many metres of the route are left?
-    "further": Question(-np.pi, np.pi, 0.7),  # at what bearing is the route, 2.5 m on?
+    "beyond": Question(-np.pi, np.pi),  # at what bearing is the route, 5 m on?
+    "further": Question(-np.pi, np.pi, 0.7),  # and 2.5 m on?
     "way": Question(-np.pi, np.pi, 0.6),  # and 0.8 m on?
     "aside": Question(-0.5, 0.5, 0.6),  # how far to the left of the route is the robot?
     "obstacle": Question(0, 3),  # which kind is next: none, a bar, a gap or a beam?
