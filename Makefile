@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install run test test-slow test-lerobot check format data bench
+.PHONY: install run test test-slow test-lerobot check format data panel bench
 
 install: $(INSTALLED)
 
@@ -43,6 +43,11 @@ format: $(INSTALLED)
 data: $(INSTALLED)
 	$(BIN)/dvc pull
 
+panel: data
+	$(BIN)/wayforge panel $(ARGS)
+
 bench: $(INSTALLED)
 	$(BIN)/wayforge bench render
 	$(BIN)/wayforge bench grpo
+	$(BIN)/wayforge bench inference
+	$(BIN)/wayforge bench serve

@@ -1,9 +1,12 @@
+import contextlib
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from wayforge.tasks.site import Site
@@ -14,6 +17,7 @@ from wayforge.world.procedural.obstacles import Obstacle
 from wayforge.world.scene import save_scene
 from wayforge.world.walkability import OCCUPIED, Walkability
 from wayforge_flows.config import load_config
+from wayforge_flows.policies import reference_checkpoints
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
 
@@ -39,6 +43,14 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def references():
+    """The reference checkpoints' folders, by name."""
+    root = Path(__file__).parents[1]
+    with FileLock(Path(tempfile.gettempdir(), "wayforge-references.lock")), contextlib.chdir(root):
+        return {name: root / folder for name, folder in reference_checkpoints().items()}
 
 
 @pytest.fixture(scope="session")

@@ -66,6 +66,10 @@ class RegistryConfig(Settings):
     min_sr: float = Field(default=0.5, ge=0, le=1)
     """The validation success rate below which nothing becomes champion."""
 
+    @property
+    def champion(self) -> str:
+        return f"models:/{self.name}@champion"
+
 
 class RunConfig(Settings):
     task: Literal["point", "traverse"] = "point"
@@ -89,6 +93,8 @@ class RunConfig(Settings):
     tracker: TrackerTraining = TrackerTraining()
     evaluate: EvaluateConfig = EvaluateConfig()
     registry: RegistryConfig = RegistryConfig()
+    export: str | None = None
+    """The checkpoint folder or `models:/` URI that `export` takes. By default, the champion."""
 
     @property
     def trains(self) -> bool:

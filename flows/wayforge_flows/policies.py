@@ -2,8 +2,10 @@
 
 import importlib
 import re
+import subprocess
 import sys
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +16,42 @@ from wayforge.contracts.robot import Body
 from wayforge.models.manifest import TASKS, read_manifest
 
 BASELINES = ("expert", "straight")
+_REFERENCES = Path("data/checkpoints")
 _CLASS = r"[\w.]+:\w+"
 _URL = r"(https?|grpc)://.+|[\w.-]+:\d+"
 
 
-def checkpoint_folder(name: str, workspace: Path) -> Path:
-    """The checked local folder of a checkpoint, given as a folder or a `models:/` URI."""
+def checkpoint_folder(name: str, workspace: Path, checked: Path | None = None) -> Path:
+    """The local folder of a checkpoint or a `models:/` URI. Its files are checked, unless it is the `checked` one."""
     if name.startswith("models:/"):
         from wayforge_flows.registry import Registry
 
         folder = Registry(workspace).checkpoint(name)
     else:
         folder = Path(name)
-    read_manifest(folder)
+    if folder != checked:
+        read_manifest(folder)
     return folder
+
+
+def reference_checkpoints() -> dict[str, str]:
+    """Those under `data/checkpoints`, by name. In a checkout that lacks them, DVC is asked for them."""
+    if not any(_REFERENCES.glob("*/")) and Path("data.dvc").exists() and find_spec("dvc"):
+        subprocess.run([sys.executable, "-m", "dvc", "pull", "--quiet", "data.dvc"], check=False)
+    if not (found := sorted(_REFERENCES.glob("*/"), reverse=True)):
+        raise InputError(f"there is nothing in {_REFERENCES}. Run `make data` in a checkout, or give --policy.")
+    return {folder.name: str(folder) for folder in found}
+
+
+def open_for_a_robot(name: str, device: str) -> Any:
+    """A checkpoint made fast, or a client of the Triton that serves one."""
+    if name.startswith("grpc://"):
+        from wayforge_serving.client import open_served
+
+        return open_served(name)
+    from wayforge_serving.loading import load_fast
+
+    return load_fast(Path(name), device)
 
 
 def check_task(checkpoint: Path, task: str) -> Path:

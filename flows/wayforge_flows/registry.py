@@ -17,6 +17,7 @@ from wayforge.models.manifest import MANIFEST
 from wayforge_flows.stage import fingerprint
 
 CHAMPION = "champion"
+_REPLACED = "replaced_champion"  # a version's tag
 
 
 class Registry:
@@ -46,6 +47,20 @@ class Registry:
         aliases = self.client.get_registered_model(name).aliases if self.versions(name) else {}
         return self.client.get_model_version(name, aliases[CHAMPION]) if CHAMPION in aliases else None
 
+    def promote(self, name: str, version: int) -> None:
+        if (before := self.champion(name)) and int(before.version) != version:
+            self.client.set_model_version_tag(name, str(version), _REPLACED, before.version)
+        self.client.set_registered_model_alias(name, CHAMPION, str(version))
+
+    def roll_back(self, name: str, version: int | None = None) -> int:
+        """Make that version champion, or else the one that the champion replaced."""
+        champion = self.champion(name)
+        version = version or int(champion.tags.get(_REPLACED, 0) if champion else 0)
+        if version not in (known := sorted(int(own.version) for own in self.versions(name))):
+            raise InputError(f"{name} has no such earlier champion. Name one of its versions with --to: {known}.")
+        self.client.set_registered_model_alias(name, CHAMPION, str(version))
+        return version
+
     def add_version(self, name: str, checkpoint: Path, label: str, tags: dict[str, str]) -> Any:
         """Log a checkpoint in the active run and register it, unless a version has the same `checkpoint` tag."""
         if known := self._tagged(name, "checkpoint", tags):
@@ -74,14 +89,16 @@ class Registry:
             self.client.create_registered_model(name)
         return self.client.create_model_version(name, source, run, tags, **more)
 
+    def version(self, uri: str) -> Any:
+        """That of `models:/NAME/VERSION` or `models:/NAME@ALIAS`."""
+        if "@" in (reference := uri.removeprefix("models:/")):
+            return self.client.get_model_version_by_alias(*reference.split("@", 1))
+        return self.client.get_model_version(*reference.partition("/")[::2])
+
     def checkpoint(self, uri: str) -> Path:
-        """The checkpoint of `models:/NAME/VERSION` or `models:/NAME@ALIAS`, downloaded once."""
-        reference = uri.removeprefix("models:/")
+        """A version's checkpoint, downloaded once."""
         try:
-            if "@" in reference:
-                version = self.client.get_model_version_by_alias(*reference.split("@", 1))
-            else:
-                version = self.client.get_model_version(*reference.partition("/")[::2])
+            version = self.version(uri)
             folder = self.workspace / ".work/models" / fingerprint([self.uri, version.source])[:16]
             if not folder.exists():
                 folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,79 +1,91 @@
-"""Writes a Triton model repository from a checkpoint."""
+"""A Triton model repository, and the releases in it. A running server follows `current`."""
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
-from wayforge.contracts.motion import FRAME
-from wayforge.contracts.policy import REMEMBERED_DECISIONS
-from wayforge.contracts.robot import HORIZON
-from wayforge.models.manifest import TINY, read_manifest
-from wayforge.models.slow_fast.config import SlowFastConfig
-from wayforge.models.whole_body import target
-from wayforge.models.whole_body.config import WholeBodyConfig
+from filelock import FileLock
 
-Ports = list[tuple[str, str, list[int]]]
-"""Each tensor's name, type, and shape after the batch."""
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
+from wayforge.models.manifest import MANIFEST, digest, read_manifest
+from wayforge_serving import wire
+from wayforge_serving.fleet import IDLE
 
-
-def checkpoint_in(repository: Path) -> Path:
-    return next(repository.glob("*/1/checkpoint"))
+_BATCH, _ROBOTS = 32, 1024  # the most that a model takes at once, and remembers
+_FIXED = {"model": "kind of model", "rig": "cameras", "body": "robot"}  # connected robots count on these
 
 
-def write_repository(checkpoint: Path, folder: Path) -> None:
+def _releases(repository: Path) -> Path:
+    found = next(repository.glob("*/1/releases"), None)
+    if not found:
+        raise InputError(f"{repository} is not a Wayforge model repository. `wayforge export` writes triton/models.")
+    return found
+
+
+def current_release(repository: Path) -> Path:
+    """A folder with a `checkpoint` and its `graphs`, named for the checkpoint's digest."""
+    return _releases(repository) / (_releases(repository) / "current").read_text()
+
+
+def write_repository(checkpoint: Path, folder: Path, idle: float = IDLE) -> None:
     manifest = read_manifest(checkpoint)
-    rig = manifest["rig"]
-    images, description = [len(rig["cameras"]), rig["height"], rig["width"], 3], {"rig": rig, "body": manifest["body"]}
-    if manifest["model"] == "whole-body":
-        _write_whole_body(folder, WholeBodyConfig(**manifest["config"]), images, description)
-    else:
-        _write_slow_fast(folder, SlowFastConfig(**manifest["config"]), images, description)
-    shutil.copytree(
-        checkpoint, folder / ("whole_body" if manifest["model"] == "whole-body" else "slow") / "1/checkpoint"
-    )
+    description = {key: manifest[key] for key in (*_FIXED, "trackers") if key in manifest} | {"idle": idle}
+    for system in wire.SYSTEMS[manifest["model"]]:
+        _write_model(folder / system, description)
+    (folder / wire.SYSTEMS[manifest["model"]][0] / "1/releases").mkdir()
+    deploy(checkpoint, folder)
 
 
-def _write_slow_fast(folder: Path, config: SlowFastConfig, images: list[int], description: dict) -> None:
-    inputs: Ports = [
-        ("TIME", "FP64", []),
-        ("IMAGES", "UINT8", images),
-        ("ODOMETRY", "FP64", [3]),
-        ("GOAL", "FP64", [2]),
+def deploy(checkpoint: Path, repository: Path) -> str:
+    """Make a checkpoint the current release, and return its name. The one before is kept, and older ones go."""
+    releases, manifest = _releases(repository), read_manifest(checkpoint)
+    release = releases / digest(checkpoint / MANIFEST)[: wire.RELEASE_LENGTH]
+    with FileLock(releases / "lock"):
+        before = current_release(repository) if (releases / "current").exists() else release
+        if before != release:
+            served = json.loads((before / "checkpoint" / MANIFEST).read_bytes())
+            if changed := [meaning for key, meaning in _FIXED.items() if manifest[key] != served[key]]:
+                raise InputError(
+                    f"{checkpoint} differs from what is being served in its {' and '.join(changed)}, so connected "
+                    "robots could not use it. Serve it on another port."
+                )
+        if not release.exists():
+            _prepare(checkpoint, release)
+        (releases / "next").write_text(release.name)
+        (releases / "next").replace(releases / "current")
+        for old in {folder for folder in releases.iterdir() if folder.is_dir()} - {before, release}:
+            shutil.rmtree(old)
+    return release.name
+
+
+def _prepare(checkpoint: Path, release: Path) -> None:
+    from wayforge.models.acceleration import export_graphs
+    from wayforge.models.checkpoint import load_policy
+
+    with tempfile.TemporaryDirectory(dir=release.parent) as scratch:
+        shutil.copytree(checkpoint, Path(scratch, "new/checkpoint"))
+        export_graphs(load_policy(checkpoint), Path(scratch, "new/graphs"))
+        Path(scratch, "new").rename(release)
+
+
+def _write_model(folder: Path, description: dict) -> None:
+    lines = [
+        f'name: "{folder.name}"',
+        'backend: "python"',
+        f"max_batch_size: {_BATCH}",
+        "instance_group { kind: KIND_CPU }",  # the model picks its own device
+        f"sequence_batching {{ max_sequence_idle_microseconds: {round(1e6 * description['idle'])} "
+        f"oldest {{ max_candidate_sequences: {_ROBOTS} }} }}",
     ]
-    optional = [("PAST", "FP64", [-1, 7]), ("PAST_IMAGES", "UINT8", [-1, *images])]
-    remembered = max(config.history, default=1)
-    fast = (1, 0) if config.fast.backbone == TINY else (remembered, remembered)
-    for name, (decisions, views), outputs in (
-        ("slow", (REMEMBERED_DECISIONS, remembered), [("PIXEL", "FP64", [3])]),
-        ("fast", fast, [("WAYPOINTS", "FP64", [HORIZON, 3]), ("ARRIVE", "UINT8", [HORIZON])]),
+    for role, ports in zip(
+        ("input", "output"), wire.ports(folder.name, Rig.from_dict(description["rig"])), strict=True
     ):
-        _write_model(folder / name, inputs, optional, outputs, description | {"decisions": decisions, "views": views})
-
-
-def _write_whole_body(folder: Path, config: WholeBodyConfig, images: list[int], description: dict) -> None:
-    slots = len(config.history.slots)
-    inputs: Ports = [
-        ("INSTRUCTIONS", "UINT8", [-1]),
-        ("IMAGES", "UINT8", [slots, *images]),
-        ("AGES", "INT64", [slots]),
-        ("STATE", "FP64", [FRAME]),
-        ("COMMITTED", "FP64", [1 + target.LONGEST_PREFIX, FRAME]),
-        ("PREFIX", "INT64", []),
-        ("TRAIL", "FP64", [-1, 4]),
-        ("HALTING", "UINT8", []),
-        ("SEEDS", "INT64", []),
-    ]
-    outputs: Ports = [("FRAMES", "FP64", [1 + target.HORIZON, FRAME]), ("ARRIVED", "UINT8", [])]
-    _write_model(folder / "whole_body", inputs, [], outputs, description | {"history": config.history.model_dump()})
-
-
-def _write_model(folder: Path, inputs: Ports, optional: Ports, outputs: Ports, description: dict) -> None:
-    lines = [f'name: "{folder.name}"', 'backend: "python"', "max_batch_size: 0", "instance_group { kind: KIND_CPU }"]
-    for role, ports, more in (("input", inputs, ""), ("input", optional, " optional: true"), ("output", outputs, "")):
-        lines += [
-            f'{role} {{ name: "{key}" data_type: TYPE_{kind} dims: {[-1, *dims]}{more} }}' for key, kind, dims in ports
-        ]
+        for name, (kind, dims) in ports.items():
+            optional = " optional: true" * (name in wire.OPTIONAL)
+            lines.append(f'{role} {{ name: "{name}" data_type: TYPE_{kind} dims: {dims}{optional} }}')
     lines.append(f'parameters {{ key: "wayforge" value {{ string_value: {json.dumps(json.dumps(description))} }} }}')
-    (folder / "1").mkdir(parents=True, exist_ok=True)
+    (folder / "1").mkdir(parents=True)
     (folder / "config.pbtxt").write_text("\n".join(lines) + "\n")
     (folder / "1/model.py").write_text("from wayforge_serving.triton_model import TritonPythonModel\n")

@@ -1,4 +1,4 @@
-"""Finds or installs the real Triton, and runs it on loopback."""
+"""Finds or installs the real Triton, and runs it."""
 
 import contextlib
 import os
@@ -15,9 +15,12 @@ from pathlib import Path
 
 from wayforge.contracts.errors import InputError
 from wayforge.downloads import DownloadError, from_wheel
+from wayforge_serving.access import check_exposure
 from wayforge_serving.tether import tethered
 
 WHEEL = "nvidia-pytriton==0.7.0"
+_LOOPBACK = "127.0.0.1"
+_GUARDED = "metadata,inference,shared-memory,model-config,model-repository,statistics,trace,logging"  # all but health
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -56,8 +59,12 @@ def _make_runnable(unpacked: Path) -> Path:
 
 
 @contextlib.contextmanager
-def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "auto") -> Iterator[subprocess.Popen]:
-    """Serve `repository` with HTTP, gRPC and metrics on the three `ports`."""
+def triton(
+    repository: Path, ports: Sequence[int], log: Path, device: str = "auto", host: str = _LOOPBACK,
+    token: str | None = None,
+) -> Iterator[subprocess.Popen]:  # fmt: skip
+    """Serve `repository` with HTTP, gRPC and metrics on the three `ports`. Only gRPC is on `host`, behind `token`."""
+    check_exposure(host, token)
     if reason := obstacle():
         raise TritonUnavailableError(
             f"{reason}. Put `tritonserver` on PATH, or serve {repository} from another machine."
@@ -77,7 +84,9 @@ def triton(repository: Path, ports: Sequence[int], log: Path, device: str = "aut
     command += ["--model-repository=./models", "--exit-timeout-secs=1", "--disable-auto-complete-config"]
     command += [f"--backend-config=python,shm-region-prefix-name=wayforge-{uuid.uuid4().hex}"]
     for service, port in zip(("http", "grpc", "metrics"), ports, strict=True):
-        command += [f"--{service}-address=127.0.0.1", f"--{service}-port={port}"]
+        command += [f"--{service}-address={host if service == 'grpc' else _LOOPBACK}", f"--{service}-port={port}"]
+    if token:
+        command.append(f"--grpc-restricted-protocol={_GUARDED}:token={token}")
     # The backend embeds whichever Python comes first on PATH.
     search = {"PATH": str(Path(sys.executable).parent), "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
     environment = {name: os.pathsep.join(filter(None, [first, os.environ.get(name)])) for name, first in search.items()}

@@ -1,83 +1,96 @@
-"""Observations, memory and results as the tensors that Triton carries. Numpy alone.
+"""One robot's observations and answers as the tensors that Triton carries. Numpy alone."""
 
-The server keeps no state: each request brings its robots' memory, newest first and padded with NaN.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation
-from wayforge.models.whole_body.memory import Situation
+from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
+from wayforge.contracts.motion import FRAME, MotionChunk, MotionObservation
+from wayforge.contracts.policy import ActionChunk, Decision, Observation
+from wayforge.contracts.robot import HORIZON
+from wayforge.models.whole_body import target
 
 Tensors = dict[str, np.ndarray]
+Ports = dict[str, tuple[str, list[int]]]
+"""Each tensor's type, and its shape after the batch."""
+SYSTEMS = {"slow-fast": ("slow", "fast"), "whole-body": ("whole_body",)}  # Triton's models, by kind of checkpoint
+OPTIONAL = ("DECISION", "REFERENCE")
+RELEASE_LENGTH, _INSTRUCTION, _REASONING = 12, 4096, 256  # bytes
 
 
-def pack(observations: Sequence[Observation], states: Sequence[EpisodeState], decisions: int, views: int) -> Tensors:
-    """`decisions` and `views` say how far back the model reads decisions, and their images."""
-    images = np.stack([seen.images for seen in observations])
-    past = np.full((len(states), max(min(max(len(state.decisions) for state in states), decisions), 1), 7), np.nan)
-    past_images = np.zeros((len(states), views, *images.shape[1:]), np.uint8)
-    for robot, state in enumerate(states):
-        for ago, decision in enumerate(state.decisions[: -decisions - 1 : -1]):
-            past[robot, ago] = decision.reference.time, *decision.reference.odometry, *decision.pixel
-            if ago < views:
-                past_images[robot, ago] = decision.reference.images
-    tensors = {
-        "TIME": np.array([seen.time for seen in observations], float),
-        "IMAGES": images,
-        "ODOMETRY": np.array([seen.odometry for seen in observations], float),
-        "GOAL": np.array([seen.goal for seen in observations], float),
-        "PAST": past,
+def ports(system: str, rig: Rig) -> tuple[Ports, Ports]:
+    """The inputs and the outputs."""
+    images, release = ("UINT8", [len(rig.cameras), rig.height, rig.width, 3]), {"RELEASE": ("UINT8", [RELEASE_LENGTH])}
+    inputs: Ports = {"TIME": ("FP64", [1]), "IMAGES": images}
+    if system == "whole_body":
+        inputs |= {"STATE": ("FP64", [FRAME]), "INSTRUCTION": ("UINT8", [_INSTRUCTION]), "SEED": ("INT64", [1])}
+        inputs |= {"COMMITTED": ("FP64", [1 + target.LONGEST_PREFIX, FRAME]), "PREFIX": ("INT64", [1])}
+        motion = {"FRAMES": ("FP64", [1 + target.HORIZON, FRAME]), "STOP": ("UINT8", [1])}
+        return inputs, motion | {"REASONING": ("UINT8", [_REASONING])} | release
+    inputs |= {"ODOMETRY": ("FP64", [3]), "GOAL": ("FP64", [2])}
+    if system == "slow":
+        return inputs, {"PIXEL": ("FP64", [3])} | release
+    inputs |= {"DECISION": ("FP64", [7]), "REFERENCE": images}
+    return inputs, {"WAYPOINTS": ("FP64", [HORIZON, 3]), "ARRIVE": ("UINT8", [HORIZON])} | release
+
+
+def pack_text(text: str, length: int) -> np.ndarray:
+    """UTF-8, padded with zeros. Triton's own strings crash its Python backend under numpy 2."""
+    if len(encoded := text.encode()) > length:
+        raise InputError(f"a text has {len(encoded)} bytes, and the limit is {length}. Shorten it.")
+    return np.frombuffer(bytearray(encoded.ljust(length, b"\0")), np.uint8)
+
+
+def unpack_text(tensor: np.ndarray) -> str:
+    return tensor.tobytes().rstrip(b"\0").decode()
+
+
+def pack(seen: Observation | MotionObservation, seed: int = 0) -> Tensors:
+    tensors = {"TIME": np.array([seen.time], float), "IMAGES": seen.images}
+    if isinstance(seen, Observation):
+        return tensors | {"ODOMETRY": np.asarray(seen.odometry, float), "GOAL": np.asarray(seen.goal, float)}
+    return tensors | {
+        "STATE": np.asarray(seen.state, float),
+        "INSTRUCTION": pack_text(seen.instruction, _INSTRUCTION),
+        "SEED": np.array([seed], np.int64),
+        "COMMITTED": np.asarray(seen.committed, float).take(np.arange(1 + target.LONGEST_PREFIX), 0, mode="clip"),
+        "PREFIX": np.array([len(seen.committed) - 1], np.int64),
     }
-    return tensors | ({"PAST_IMAGES": past_images} if views else {})
 
 
-def unpack(tensors: Mapping[str, np.ndarray]) -> tuple[list[Observation], list[EpisodeState]]:
-    _same_robots(tensors)
-    observations, states = [], []
-    for robot, (time, images, odometry, goal) in enumerate(
-        zip(*(tensors[n] for n in ("TIME", "IMAGES", "ODOMETRY", "GOAL")), strict=True)
-    ):
-        observations.append(Observation(float(time), images, odometry, goal))
-        views = tensors["PAST_IMAGES"][robot] if "PAST_IMAGES" in tensors else ()
-        decisions = [
-            Decision(Observation(row[0], views[ago] if ago < len(views) else images[:0], row[1:4], goal), row[4:])
-            for ago, row in enumerate(tensors["PAST"][robot] if "PAST" in tensors else ())
-            if not np.isnan(row[0])
-        ]
-        states.append(EpisodeState(0, decisions[::-1]))
-    return observations, states
+def unpack(tensors: Mapping[str, np.ndarray]) -> Observation | MotionObservation:
+    time, images = tensors["TIME"].item(), tensors["IMAGES"]
+    if "GOAL" in tensors:
+        return Observation(time, images, tensors["ODOMETRY"], tensors["GOAL"])
+    if not 0 <= (prefix := tensors["PREFIX"].item()) <= target.LONGEST_PREFIX:
+        raise InputError(f"at most {target.LONGEST_PREFIX} frames may be committed, not {prefix}")
+    committed = tensors["COMMITTED"][: 1 + prefix]
+    return MotionObservation(time, images, tensors["STATE"], unpack_text(tensors["INSTRUCTION"]), committed)
 
 
-def pack_decisions(decisions: Sequence[Decision]) -> Tensors:
-    return {"PIXEL": np.array([decision.pixel for decision in decisions])}
+def pack_decision(decision: Decision) -> Tensors:
+    """For the fast system."""
+    then = decision.reference
+    return {"DECISION": np.array([then.time, *then.odometry, *decision.pixel], float), "REFERENCE": then.images}
 
 
-def pack_chunks(chunks: Sequence[ActionChunk]) -> Tensors:
-    arrive = np.array([chunk.arrive for chunk in chunks], np.uint8)
-    return {"WAYPOINTS": np.array([chunk.waypoints for chunk in chunks]), "ARRIVE": arrive}
+def unpack_decision(tensors: Mapping[str, np.ndarray], rig: Rig) -> Decision | None:
+    if not any(name in tensors for name in OPTIONAL):
+        return None
+    if not all(name in tensors for name in OPTIONAL):
+        raise InputError("DECISION and REFERENCE must be sent together")
+    time, pose, pixel = np.split(tensors["DECISION"], [1, 4])
+    valid = np.isnan(pixel).all() or (-1 <= pixel[0] < len(rig.cameras) and (np.abs(pixel[1:] - 0.5) <= 0.5).all())
+    if not (valid and np.isfinite(pose).all()):
+        raise InputError("DECISION must hold a time, a finite pose, and a pixel of one of the views")
+    return Decision(Observation(time.item(), tensors["REFERENCE"], pose, tensors["GOAL"]), pixel)
 
 
-def pack_situation(situation: Situation) -> Tensors:
-    """Its fields in capitals. Instructions are UTF-8, padded with zeros."""
-    texts = np.array([text.encode() + b"\0" for text in situation.instructions])
-    given = situation._asdict() | {"halting": situation.halting.astype(np.uint8)}
-    given["instructions"] = texts.view(np.uint8).reshape(len(texts), -1)
-    return {name.upper(): tensor for name, tensor in given.items()}
-
-
-def unpack_situation(tensors: Mapping[str, np.ndarray]) -> Situation:
-    _same_robots(tensors)
-    given = {name: tensors[name.upper()] for name in Situation._fields}
-    texts = [row.tobytes().rstrip(b"\0").decode() for row in given.pop("instructions")]
-    return Situation(texts, **given)._replace(halting=given["halting"] > 0)
-
-
-def pack_motions(chunks: np.ndarray, arrived: np.ndarray) -> Tensors:
-    return {"FRAMES": chunks, "ARRIVED": arrived.astype(np.uint8)}
-
-
-def _same_robots(tensors: Mapping[str, np.ndarray]) -> None:
-    if len({len(tensor) for tensor in tensors.values()}) > 1:
-        raise ValueError("every input must have one row for each robot")
+def pack_answer(answer: Decision | ActionChunk | MotionChunk) -> Tensors:
+    if isinstance(answer, Decision):
+        return {"PIXEL": answer.pixel}
+    if isinstance(answer, ActionChunk):
+        return {"WAYPOINTS": answer.waypoints, "ARRIVE": answer.arrive.astype(np.uint8)}
+    stop = np.array([answer.stop], np.uint8)
+    return {"FRAMES": answer.frames, "STOP": stop, "REASONING": pack_text(answer.reasoning, _REASONING)}

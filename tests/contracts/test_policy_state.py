@@ -23,6 +23,7 @@ def test_the_scheduler_plays_a_chunk_by_its_timestamp_and_never_past_its_end():
     pose, arrive = scheduler.target(10.25)
     assert arrive
     np.testing.assert_allclose(pose, [5, 2, np.pi / 2])
+    np.testing.assert_allclose(scheduler.target(10.1)[0], [5, 1.4, np.pi / 2])
     assert scheduler.target(10.5) is None
 
 

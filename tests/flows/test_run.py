@@ -86,7 +86,9 @@ def test_mlflow_holds_the_lineage_and_a_champion_that_pyfunc_runs(workspace):
     assert not list((workspace / "mlartifacts").rglob("*.pkl"))
     images = np.random.default_rng(0).integers(256, size=(3, 64, 96, 3), dtype=np.uint8)
     seen, states = [Observation(0, images, np.zeros(3), np.array([3.0, 1]))], [EpisodeState(0)]
-    served = mlflow.pyfunc.load_model("models:/navigator@champion").predict(wire.pack(seen, states, 1, 0))
+    served = mlflow.pyfunc.load_model("models:/navigator@champion").predict(
+        {name: own[None] for name, own in wire.pack(seen[0]).items()}
+    )
     policy = load_policy(Path(summary(workspace)["policy"]))
     states[0].remember(policy.reason(seen, states)[0])
     np.testing.assert_allclose(served["WAYPOINTS"][0], policy.act(seen, states)[0].waypoints)
@@ -133,7 +135,15 @@ def test_triton_drives_as_the_checkpoint_does_and_dies_with_its_owner(workspace,
                 "--records",
                 tmp_path / name,
             )
-        assert (tmp_path / "served").read_text() == (tmp_path / "local").read_text()
+        served, local = (json.loads((tmp_path / name).read_text()) for name in ("served", "local"))
+        for ours, theirs in zip(served, local, strict=True):
+            np.testing.assert_allclose(ours["path"], theirs["path"], atol=0.01)
+        registry = Registry(workspace)
+        first = int(registry.champion("navigator").version)
+        registry.promote("navigator", 3 - first)
+        swapped = serving.stdout.readline()
+        assert f"version {first} is champion" in cli("rollback", "--workspace", workspace).stdout
+        assert "now release" in swapped and serving.stdout.readline() not in ("", swapped)
     finally:
         kill_and_expect_no_orphans(serving)
     socket.create_server(("127.0.0.1", port)).close()

@@ -9,7 +9,6 @@ from wayforge.contracts.policy import EpisodeState
 from wayforge.models.whole_body.config import History
 from wayforge.models.whole_body.memory import HALTING, Navigator, history_ages
 from wayforge.models.whole_body.target import PLANAR, ROTATION, as_frames, as_target
-from wayforge_serving import wire
 
 STILL = np.eye(36)[3]
 
@@ -46,8 +45,8 @@ class Listener(Navigator):
     rig, history, arrives = Rig((Camera("front"),), 16, 16), History(), 40
 
     def predict(self, situation):
-        self.heard = wire.unpack_situation(wire.pack_situation(situation))
-        return situation.committed, np.isfinite(situation.trail[..., 0]).sum(1) == self.arrives
+        self.heard = situation
+        return situation.committed, np.isfinite(situation.trail[..., 0]).sum(1) == self.arrives, [""]
 
 
 def sight(step, delay=6):

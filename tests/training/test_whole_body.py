@@ -71,7 +71,7 @@ def test_a_mirror_turns_the_views_the_words_the_motion_and_the_answers_together(
     flip = (situation.images[:, 0] != frames.images(rows)).any((1, 2, 3, 4))
     np.testing.assert_array_equal(situation.images[flip][0], situation.images[~flip][0, ..., ::-1, :])
     assert len(set(np.sign(labels.chunk[:, -1, PLANAR][:, 2]) * (1 - 2 * flip))) == 1
-    assert (labels.answers[flip][0, 1:3] + labels.answers[~flip][0, 1:3] == 47).all()
+    assert (labels.answers[flip][0, 1:4] + labels.answers[~flip][0, 1:4] == 47).all()
     sides = [
         [word for word in text.replace(",", " ").replace(".", " ").split() if word in ("left", "right")]
         for text in situation.instructions

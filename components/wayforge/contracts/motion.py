@@ -40,6 +40,17 @@ class MotionChunk:
     """[N, FRAME] in the odometry frame, at `MOTION_RATE` from the observation's time. The last is held."""
     stop: bool = False
     """End the episode after this period."""
+    reasoning: str = ""
+    """What the policy believes, for people to read."""
+
+    def checked(self) -> np.ndarray:
+        """The frames, if a robot could follow them."""
+        frames = np.asarray(self.frames, float)
+        if frames.ndim != 2 or frames.shape[1] != FRAME or not len(frames) or not np.isfinite(frames).all():
+            raise ValueError(f"a chunk must hold finite frames [N, {FRAME}]")
+        if not np.allclose(np.linalg.norm(frames[:, 3:7], axis=1), 1, atol=0.1):
+            raise ValueError("a chunk's quaternions must have unit length")
+        return frames
 
 
 @runtime_checkable

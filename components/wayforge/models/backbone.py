@@ -17,6 +17,8 @@ from wayforge.models.columns import TOKENS, ColumnConfig
 Prompt = list[str | np.ndarray]
 """Text and [H, W, 3] uint8 images, in reading order."""
 Encoded = dict[str, torch.Tensor]
+_PLAIN = ("llava", "idefics3", "smolvlm", "qwen2_vl", "qwen2_5_vl", "qwen3_5")
+"""Models whose language model is told nothing of an image but its tokens."""
 
 
 class Backbone:
@@ -41,6 +43,12 @@ class Backbone:
         return _is_tiny(self.model.config)
 
     @property
+    def takes_features(self) -> bool:
+        """Whether `with_features` gives the result that the pixels would."""
+        tiled = getattr(self.processor.image_processor, "do_image_splitting", False)
+        return self.model.config.model_type in _PLAIN and not tiled
+
+    @property
     def width(self) -> int:
         return self.model.config.get_text_config().hidden_size
 
@@ -57,15 +65,27 @@ class Backbone:
 
     def see(self, pixels: Encoded) -> torch.Tensor:
         """[N, width, rows, columns]: each image's tokens for the language model, on their grid."""
+        if self.is_tiny:
+            inner = self.model.model
+            strips = inner.multi_modal_projector(inner.vision_tower(**pixels).last_hidden_state)
+            return strips.transpose(1, 2)[:, :, None]
         tokens = torch.stack(list(self.model.get_image_features(**pixels).pooler_output)).transpose(1, 2)
         grid = pixels.get("image_grid_thw")
         aspect = 1 if grid is None else (grid[0, 1] / grid[0, 2]).item()
-        rows = 1 if self.is_tiny else round(math.sqrt(tokens.shape[2] * aspect))
+        rows = round(math.sqrt(tokens.shape[2] * aspect))
         if tokens.shape[2] % rows or len(tokens) != len(pixels["pixel_values"] if grid is None else grid):
             raise InputError(
                 "this backbone's processor cuts an image into tiles. Turn that off in its `processor` options."
             )
         return tokens.unflatten(2, (rows, -1))
+
+    def with_features(self, encoded: Encoded, seen: np.ndarray) -> Encoded:
+        """Encoded prompts, with their pixels replaced by what `see` made of them."""
+        features = torch.from_numpy(seen.reshape(*seen.shape[:2], -1).swapaxes(1, 2).reshape(-1, seen.shape[1]))
+        given = {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"], "features": features}
+        if places := getattr(self.model.model, "get_rope_index", None):
+            given["position_ids"] = places(**encoded)[0]
+        return given
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
@@ -125,10 +145,12 @@ class Continuation:
     def __init__(self, model: Any, encoded: Encoded, copies: int = 1) -> None:
         device = next(model.parameters()).device
         encoded = {name: tensor.to(device) for name, tensor in encoded.items()}
+        if "features" in encoded:
+            encoded["inputs_embeds"] = _embedded(model, encoded.pop("input_ids"), encoded.pop("features"))
         outputs = model(**encoded, use_cache=True, logits_to_keep=1)
         self._cache_name = "cache" if "cache" in outputs else "past_key_values"  # renamed within transformers 5
         self._model, self._cache = model, outputs[self._cache_name]
-        source = torch.arange(len(outputs.logits), device=device).repeat_interleave(copies)
+        source = torch.arange(outputs.logits.shape[0] * copies, device=device) // copies
         if copies > 1:
             self._cache.reorder_cache(source)
         self._mask = encoded["attention_mask"][source]
@@ -136,6 +158,8 @@ class Continuation:
         offsets = next(
             (m.rope_deltas for m in (model, *_wrapped(model)) if getattr(m, "rope_deltas", None) is not None), None
         )
+        if "position_ids" in encoded:
+            offsets = (encoded["position_ids"].amax((0, 2)) + 1 - encoded["attention_mask"].sum(1))[:, None]
         self._offsets = None if offsets is None else offsets[source]
         self.logits = outputs.logits[source, -1].float()
         """[N x copies, vocabulary], for the token that follows the prompt."""
@@ -154,6 +178,13 @@ class Continuation:
             lambda kept: kept,
         ):
             return self._model(**inputs).logits.float()
+
+
+def _embedded(model: Any, tokens: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """Tokens [B, L] as vectors, those of images taken in turn from `features` [T, width]."""
+    words, pictured = model.get_input_embeddings()(tokens), tokens == model.config.image_token_id
+    turns = (pictured.flatten().long().cumsum(0) - 1).clamp(min=0).view_as(tokens)
+    return torch.where(pictured[..., None], features.to(words.dtype)[turns], words)
 
 
 def _wrapped(model: Any) -> list[Any]:

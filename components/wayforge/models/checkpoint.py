@@ -6,15 +6,14 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.models.backbone import Backbone
-from wayforge.models.manifest import TINY, read_manifest, write_manifest
+from wayforge.models.manifest import read_manifest, write_manifest
 from wayforge.models.slow_fast.config import SlowFastConfig
-from wayforge.models.slow_fast.encoders import VlmEncoder
+from wayforge.models.slow_fast.encoders import LightEncoder
 from wayforge.models.slow_fast.fast import FastSystem
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import SlowSystem
@@ -31,7 +30,7 @@ def resolve_device(device: str) -> str:
 
 def save_policy(policy: SlowFastPolicy | WholeBodyPolicy, folder: Path) -> None:
     """The manifest is written last, so a folder without one is never taken for a checkpoint."""
-    description = {
+    description: dict[str, Any] = {
         "config": policy.config.model_dump(mode="json"),
         "rig": asdict(policy.rig),
         "body": asdict(policy.body),
@@ -40,6 +39,7 @@ def save_policy(policy: SlowFastPolicy | WholeBodyPolicy, folder: Path) -> None:
         policy.model.backbone.save(folder / "vlm")
         own = {name: tensor for name, tensor in policy.model.state_dict().items() if not name.startswith("vlm.")}
         save_file(own, folder / "expert.safetensors")
+        description["trackers"] = policy.trackers
     else:
         _save_slow_fast(policy, folder)
     write_manifest(
@@ -54,9 +54,8 @@ def _save_slow_fast(policy: SlowFastPolicy, folder: Path) -> None:
         {name: tensor.contiguous() for name, tensor in policy.fast.state_dict().items()},
         folder / "fast/model.safetensors",
     )
-    if isinstance(policy.fast.encoder, VlmEncoder):
-        policy.fast.encoder.backbone.model.config.save_pretrained(folder / "fast")
-        policy.fast.encoder.backbone.processor.save_pretrained(folder / "fast")
+    if not isinstance(policy.fast.encoder, LightEncoder):
+        policy.fast.encoder.describe(folder / "fast")
 
 
 def load_policy(folder: Path, device: str = "cpu") -> Any:
@@ -68,15 +67,10 @@ def load_policy(folder: Path, device: str = "cpu") -> Any:
         policy.model.load_state_dict(
             policy.model.vlm.state_dict(prefix="vlm.") | load_file(folder / "expert.safetensors")
         )
+        policy.trackers = manifest["trackers"]
         return policy.ready(resolve_device(device))
     config = SlowFastConfig(**manifest["config"])
-    backbone = None
-    if config.fast.backbone != TINY:
-        model = AutoModelForImageTextToText.from_config(
-            AutoConfig.from_pretrained(folder / "fast"), dtype=torch.float32
-        )
-        backbone = Backbone(model, AutoProcessor.from_pretrained(folder / "fast"))
-    fast = FastSystem(config, rig, body, backbone)
+    fast = FastSystem(config, rig, body, folder / "fast")
     fast.load_state_dict(load_file(folder / "fast/model.safetensors"))
     slow = SlowSystem(config, rig, Backbone.load(folder / "slow"))
     return SlowFastPolicy(config, rig, body, slow, fast).ready(resolve_device(device))

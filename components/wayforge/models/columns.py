@@ -78,7 +78,7 @@ class ColumnTower(PreTrainedModel):
         if self.config.frozen and self.net.training:
             self.net.eval()
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.frozen):
-            tokens = self.net(pixel_values).reshape(len(pixel_values), TOKENS, -1)
+            tokens = self.net(pixel_values).reshape(-1, TOKENS, self.config.hidden_size)
         return BaseModelOutputWithPooling(last_hidden_state=tokens, hidden_states=(tokens,))
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from wayforge.contracts.cameras import Rig
 from wayforge.contracts.frames import between, compose
 from wayforge.contracts.motion import (
     CHUNK_FRAMES,
     CHUNK_PERIOD,
-    FRAME,
     MOTION_RATE,
     MotionChunk,
     MotionObservation,
@@ -84,27 +84,34 @@ class Crossing:
         return self._old.take(np.arange(1 + self._delay), 0, mode="clip")
 
     def take(self, chunk: MotionChunk) -> None:
-        frames = np.asarray(chunk.frames, float)
-        if frames.ndim != 2 or frames.shape[1] != FRAME or not len(frames) or not np.isfinite(frames).all():
-            raise ValueError(f"a chunk must hold finite frames [N, {FRAME}]")
-        if not np.allclose(np.linalg.norm(frames[:, 3:7], axis=1), 1, atol=0.1):
-            raise ValueError("a chunk's quaternions must have unit length")
-        self._new, self.stopped = frames, bool(chunk.stop)
+        self._new, self.stopped = chunk.checked(), bool(chunk.stop)
 
     def advance(self, step: int) -> None:
-        to_world, waiting = compose(self._pose, between(self._odometry.pose, np.zeros(3))), self._delay / MOTION_RATE
-        if waiting:
-            self.robot.execute(moved(to_world, self._old), waiting)
+        if waiting := self._delay / MOTION_RATE:
+            self.robot.execute(self._in_the_world(self._old), waiting)
             seam = np.vstack([self.committed[-2:], self._new.take(self._delay + 1, 0, mode="clip")])[:, 7:]
             self.seam_jumps.append(MOTION_RATE * np.abs(np.diff(seam, 2, axis=0)).mean())
-        if not self.robot.fell:
-            self.robot.execute(
-                moved(to_world, self._new[min(self._delay, len(self._new) - 1) :]), CHUNK_PERIOD - waiting
-            )
+        self.follow(self._new[min(self._delay, len(self._new) - 1) :], CHUNK_PERIOD - waiting)
         self._old = self._new[min(CHUNK_FRAMES, len(self._new) - 1) :]
+
+    def follow(self, frames: np.ndarray, seconds: float, rate: int = MOTION_RATE) -> None:
+        """Execute frames of the odometry frame, and count the way in the odometry."""
+        if not self.robot.fell:
+            self.robot.execute(self._in_the_world(frames), seconds, rate)
         reached = planar(self.robot.frames[-1])
         self._odometry.advance(between(self._pose, reached))
         self._pose = reached
+
+    def sense(self, rig: Rig | None) -> tuple[np.ndarray, np.ndarray]:
+        """The robot's views, and its frame as its odometry has it."""
+        frame, mjcf, images = self.robot.frames[-1][None], self.humanoid.mjcf, np.zeros((0, 0, 0, 3), np.uint8)
+        if rig:
+            views = head_views(mjcf, rig, frame, rig.mounts, np.ones_like(rig.mounts))
+            images = photograph(mjcf, self.renderer, views, frame)[0]
+        return images, self.as_sensed(frame[0])
+
+    def _in_the_world(self, frames: np.ndarray) -> np.ndarray:
+        return moved(compose(self._pose, between(self._odometry.pose, np.zeros(3))), frames)
 
 
 def expert_pilot(runs: Sequence[Crossing], step: int) -> list[MotionChunk]:
@@ -123,20 +130,15 @@ class MotionPilot:
         self.policy, self._states = policy, dict[Crossing, EpisodeState]()
 
     def __call__(self, runs: Sequence[Crossing], step: int) -> list[MotionChunk | Exception]:
-        seen = {run: self._observe(run, step) for run in runs}
+        seen = {
+            run: MotionObservation(
+                step * CHUNK_PERIOD, *run.sense(self.policy.rig), run.episode.instruction, run.committed
+            )
+            for run in runs
+        }
 
         def ask(some: Sequence[Crossing]) -> Sequence[MotionChunk]:
             states = [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in some]
             return self.policy.act([seen[run] for run in some], states)
 
         return isolated(ask, runs)
-
-    def _observe(self, run: Crossing, step: int) -> MotionObservation:
-        frame, rig, mjcf = run.robot.frames[-1][None], self.policy.rig, run.humanoid.mjcf
-        images = np.zeros((0, 0, 0, 3), np.uint8)
-        if rig:
-            views = head_views(mjcf, rig, frame, rig.mounts, np.ones_like(rig.mounts))
-            images = photograph(mjcf, run.renderer, views, frame)[0]
-        return MotionObservation(
-            step * CHUNK_PERIOD, images, run.as_sensed(frame[0]), run.episode.instruction, run.committed
-        )

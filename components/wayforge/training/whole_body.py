@@ -42,6 +42,9 @@ def train_whole_body(
     policy: WholeBodyPolicy, datasets: Mapping[Path, float], config: SftConfig, session: Session
 ) -> list[dict]:
     model, quiz = policy.model, _quiz(config)
+    policy.trackers = sorted(
+        {*policy.trackers, *(Description.read(own).robot["tracker"] or "none" for own in datasets)}
+    )
 
     def encode(frames: Frames, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
         situation, labels = motion_samples(frames, rows, policy.history, config.noise.mirror, rng)
@@ -49,6 +52,7 @@ def train_whole_body(
             name: torch.from_numpy(array if name == "answers" else array.astype(np.float32))
             for name, array in labels._asdict().items()
         }
+        batch["video"] |= model.pixels(situation.images)
         if quiz:
             batch["quiz"] = _encode_quiz(
                 policy, [quiz[index] for index in rng.integers(len(quiz), size=-(-len(rows) // _QUIZ_SHARE))]
@@ -56,7 +60,7 @@ def train_whole_body(
         return batch
 
     collate = batches(policy.rig, "traverse", datasets, session.seed, encode, upsampling)
-    adapted = None if model.backbone.is_tiny else (model.vlm, model.asked + model.answers)
+    adapted = None if model.backbone.is_tiny else (model.vlm, model.asked.tolist() + model.answers.tolist())
     return fit(model, "whole_body", config.whole_body, collate, session, adapted, muon=model.backbone.is_tiny)
 
 
@@ -72,5 +76,5 @@ def _encode_quiz(policy: WholeBodyPolicy, entries: list[Entry]) -> dict[str, Any
     if max(map(len, answers)) > LONGEST_ANSWER:
         raise InputError(f"an answer in sft.questions has more than {LONGEST_ANSWER} tokens. Shorten it.")
     labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, answers)), True, -100)
-    video = policy.model.prepare_video([entry.question for entry in entries], images, ages, trail)
+    video = policy.model.prepare_video([entry.question for entry in entries], ages, trail) | policy.model.pixels(images)
     return {"video": video, "ending": labels.clamp(min=0), "labels": labels}

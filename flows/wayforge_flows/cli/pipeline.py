@@ -2,7 +2,7 @@
 
 import importlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -79,7 +79,7 @@ def _print_release(name: str, registry: dict, served: dict, folder: Path) -> Non
     if "unavailable" in served:
         print(f"Triton did not run: {served['unavailable']}")
     else:
-        print(f"Through Triton, {served['same_as_in_process']} of {served['episodes']} drove exactly as in process.")
+        print(f"Through Triton, {served['same_as_in_process']} of {served['episodes']} drove as in process.")
         print(f"Serve:  wayforge serve --policy models:/{name}@champion --workspace {folder}")
 
 
@@ -138,5 +138,20 @@ _add_stage_command(
     "score.Report",
     "register.Register",
 )
-_add_stage_command("export", "Write the champion as a Triton model repository.", "serve.Export")
+
+
+@app.command(rich_help_panel="Stages")
+def export(
+    target: Literal["triton", "jetson"] = "triton",
+    policy: Annotated[str | None, typer.Option(help="A checkpoint folder or models:/ URI, in its place.")] = None,
+    preset: Preset = None,
+    workspace: Workspace = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write the champion as a Triton model repository, or as a bundle for a Jetson."""
+    overrides = [*(overrides or []), *as_overrides({"export": policy})]
+    _run_stages(["serve.Export" if target == "triton" else "serve.ExportJetson"], preset, workspace, config, overrides)
+
+
 _add_stage_command("drive", "Drive episodes through Triton, and compare them with the checkpoint's own.", "serve.Drive")

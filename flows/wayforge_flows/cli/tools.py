@@ -42,11 +42,15 @@ def doctor(as_json: Json = False) -> None:
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "grpo", "pet", "tracker"],
+    name: Literal["render", "grpo", "pet", "tracker", "inference", "serve"],
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
     ] = None,
     tracker: Tracker = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(help="A checkpoint for inference or serve. By default, the reference ones.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(help="For inference: time this preset's model, untrained.")] = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -64,6 +68,18 @@ def bench(
         from wayforge_flows.bench.tracker import measure_tracker
 
         cases = measure_tracker(overrides)
+    elif name in ("inference", "serve"):
+        from wayforge_flows.bench.inference import measure_inference, measure_untrained
+        from wayforge_flows.bench.serve import measure_serve
+        from wayforge_flows.config import load_config
+        from wayforge_flows.policies import pin, reference_checkpoints
+
+        settings, folder = load_config(preset, None, overrides)
+        if preset and name == "inference" and not policy:
+            cases = measure_untrained(settings)
+        else:
+            checkpoints = {own: pin(own, folder) for own in policy} if policy else reference_checkpoints()
+            cases = (measure_serve if name == "serve" else measure_inference)(checkpoints, settings.device)
     else:
         from wayforge_flows.bench.grpo import measure_grpo
 

@@ -15,6 +15,6 @@ generate:
   plain: 0.5
   variation: {recovery: 0.8}
 sft:
-  whole_body: {steps: 7000, save_every: 200}
+  whole_body: {steps: 8000, save_every: 250}
 evaluate: {episodes: 200, validation_episodes: 100, served_episodes: 6}
 registry: {name: humanoid}

@@ -54,7 +54,7 @@ class Register(Stage):
 
     def run_shard(self, index: int, work: Path) -> None:
         from wayforge_flows.records import provenance, recorded_run
-        from wayforge_flows.registry import CHAMPION, Registry
+        from wayforge_flows.registry import Registry
 
         registry, name, gate = (
             Registry(self.workspace, create=True),
@@ -84,7 +84,7 @@ class Register(Stage):
             verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol)
         )
         if not refusal:
-            registry.client.set_registered_model_alias(name, CHAMPION, str(versions[chosen]))
+            registry.promote(name, versions[chosen])
         result = {
             "run_id": run,
             "versions": versions,

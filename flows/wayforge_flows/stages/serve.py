@@ -1,26 +1,35 @@
-"""The champion as a Triton model repository, and proof that the real server drives as the checkpoint does."""
+"""The champion as a Triton repository or a Jetson bundle, and proof that Triton drives as the checkpoint does."""
 
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from wayforge.evaluation.metrics import summarise
+from wayforge.robots.g1.config import BUNDLED
 from wayforge_flows.policies import checkpoint_folder
-from wayforge_flows.stage import Stage
+from wayforge_flows.stage import Stage, content
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.traverse import report_of
+
+_HAIR = 0.05  # m
 
 
 class Export(Stage):
     name, folder = "export", "triton"
-    sources = ("wayforge_serving.repository",)
+    sources: ClassVar[tuple[str, ...]] = ("wayforge.models", "wayforge_serving")
+
+    @property
+    def _policy(self) -> str:
+        return self.config.export or self.config.registry.champion
 
     def settings(self) -> Any:
         return None
 
     def inputs(self) -> list[Path]:
-        return [checkpoint_folder(f"models:/{self.config.registry.name}@champion", self.workspace)]
+        return [checkpoint_folder(self._policy, self.workspace)]
 
     def run_shard(self, index: int, work: Path) -> None:
         (work / "source").write_text(str(self.inputs()[0]))
@@ -30,6 +39,33 @@ class Export(Stage):
 
         write_repository(Path((work / "source").read_text()), output / "models")
         return {}
+
+
+class ExportJetson(Export):
+    name, folder = "bundle", "jetson"
+
+    def inputs(self) -> list[Path]:
+        return [*super().inputs(), Path(self.config.humanoid.tracker or BUNDLED)]
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        from wayforge_flows.records import provenance
+        from wayforge_flows.registry import Registry
+        from wayforge_serving.jetson import write_bundle
+
+        checkpoint, tracker = self.inputs()
+        lineage = {"checkpoint": content(checkpoint), "exported_by": provenance()}
+        if self._policy.startswith("models:/"):
+            version = Registry(self.workspace).version(self._policy)
+            lineage |= version.tags | {"model": f"models:/{version.name}/{version.version}", "run": version.run_id}
+        write_bundle(checkpoint, tracker, lineage, output)
+        return {}
+
+
+def _alike(ours: dict, theirs: dict) -> bool:
+    """ONNX Runtime rounds differently from torch, so paths may part by a hair."""
+    if (ours["outcome"], len(ours["path"])) != (theirs["outcome"], len(theirs["path"])):
+        return False
+    return bool(np.abs(np.subtract(ours["path"], theirs["path"])[:, :2]).max() < _HAIR)
 
 
 class Drive(Stage):
@@ -46,12 +82,14 @@ class Drive(Stage):
         return "unavailable" not in result
 
     def run_shard(self, index: int, work: Path) -> None:
-        from wayforge_serving.repository import checkpoint_in
+        from wayforge_serving.repository import current_release
         from wayforge_serving.server import TritonUnavailableError, triton
         from wayforge_serving.tether import ServerError, free_ports
 
         repository, ports, evaluate = self.output_of(Export) / "models", free_ports(3), self.config.evaluate
-        local = report_of(self.config)(self.config, self.workspace).trials_of(checkpoint_in(repository))[0]
+        local = report_of(self.config)(self.config, self.workspace).trials_of(
+            current_release(repository) / "checkpoint"
+        )[0]
         local = replace(local, part=range(min(evaluate.served_episodes, evaluate.episodes)))
         result: dict
         try:
@@ -60,9 +98,6 @@ class Drive(Stage):
         except (TritonUnavailableError, ServerError) as error:
             result = {"unavailable": str(error)}
         else:
-            same = sum(
-                ours["path"] == theirs["path"] and ours["outcome"] == theirs["outcome"]
-                for ours, theirs in zip(local(), served, strict=True)
-            )
+            same = sum(_alike(ours, theirs) for ours, theirs in zip(local(), served, strict=True))
             result = summarise(served) | {"same_as_in_process": same}
         (work / "result.json").write_text(json.dumps(result))

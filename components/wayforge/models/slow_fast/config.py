@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from wayforge.contracts.policy import REMEMBERED_DECISIONS, REMEMBERED_VIEWS
+from wayforge.models.expert_config import ExpertConfig
 from wayforge.models.manifest import TINY
 from wayforge.settings import Settings
 
@@ -28,10 +29,13 @@ class SlowConfig(Settings):
 
 class FastConfig(Settings):
     backbone: str = TINY
+    """`tiny`, an image-text-to-text model, or a vision transformer such as DINOv2."""
     processor: dict[str, Any] = {}
     width: int = Field(default=64, gt=0, multiple_of=16)
     layers: PositiveInt = 2
     """The size of the QFormer."""
+    dit: ExpertConfig | None = None
+    """A flow-matching expert in place of the QFormer, as in the paper's edge model. It gives its likeliest chunk."""
 
 
 class SlowFastConfig(Settings):

@@ -1,18 +1,24 @@
 """The fast system's encoders (ABot-N1 eq. 6). Each turns a `FastInput` into tensors, and those into hidden states."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
+from wayforge.contracts.errors import InputError
 from wayforge.models.backbone import Backbone, Encoded, Prompt
 from wayforge.models.columns import FEATURES, ColumnNet
+from wayforge.models.manifest import TINY
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput
 from wayforge.models.slow_fast.vocabulary import TASK, Vocabulary
 
 _CUES = 12
+_GRID = 4, 6  # tokens that a vision transformer keeps of each view
 
 
 class Hidden(NamedTuple):
@@ -21,6 +27,10 @@ class Hidden(NamedTuple):
     padding: torch.Tensor | None = None
     log_ranges: torch.Tensor | None = None
     """[B, V x RANGE_COLUMNS]: predicted free distance, for an encoder that has it."""
+
+
+def _cue_reader(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
 
 
 def _cues(given: FastInput) -> torch.Tensor:
@@ -39,11 +49,11 @@ class LightEncoder(nn.Module):
 
     def __init__(self, rig: Rig, width: int) -> None:
         super().__init__()
-        self.columns = ColumnNet(rig.height)
+        self.columns, self.strips = ColumnNet(rig.height), len(rig.cameras) * RANGE_COLUMNS
         self.range_head = nn.Linear(FEATURES, 1)
         self.appearance = nn.Linear(FEATURES, width)
         self.geometry = nn.Sequential(nn.Linear(15, width), nn.Hardswish(), nn.Linear(width, width))
-        self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
+        self.cue = _cue_reader(width)
         self.neighbours = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.Hardswish(), nn.Linear(2 * width, width))
         self.bearings: torch.Tensor
         self.register_buffer(
@@ -54,18 +64,18 @@ class LightEncoder(nn.Module):
         return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
 
     def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
-        strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(len(images), -1, FEATURES)
+        strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(-1, self.strips, FEATURES)
         log_ranges = self.range_head(strips)[..., 0].float()
         log_range = log_ranges.detach()
         near = log_range.exp().clamp(max=2.5)
         cos, sin = self.bearings.cos().expand_as(near), self.bearings.sin().expand_as(near)
         geometry = [cos, sin, log_range, 0.5 / near.clamp(min=0.2), near * cos, near * sin, (3 * near * sin).tanh()]
-        for forward, left, log_distance in cues[..., :3, None].permute(1, 2, 0, 3):
+        for forward, left, log_distance in ([cues[:, point, at, None] for at in range(3)] for point in range(2)):
             along, aside = cos * forward + sin * left, sin * forward - cos * left
             geometry += [along, aside, (2 * near * aside).tanh(), (log_range - log_distance).tanh()]
         cue = self.cue(cues.flatten(1))[:, None]
         tokens = self.geometry(torch.stack(geometry, -1)) + 0.3 * self.appearance(strips) + cue
-        pairs = self.neighbours(nn.functional.hardswish(tokens).reshape(len(images), -1, 2 * tokens.shape[-1]))
+        pairs = self.neighbours(nn.functional.hardswish(tokens).reshape(-1, self.strips // 2, 2 * tokens.shape[-1]))
         return Hidden(torch.cat([cue, pairs], 1), None, log_ranges)
 
 
@@ -79,7 +89,7 @@ class VlmEncoder(nn.Module):
         self.backbone, self.vocabulary = backbone, vocabulary
         self.vlm = backbone.model.model  # without the language head
         self.project = nn.Linear(backbone.width, width)
-        self.cue = nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
+        self.cue = _cue_reader(width)
 
     def prepare(self, given: FastInput) -> Encoded:
         assert given.reference is not None and given.history is not None
@@ -102,3 +112,60 @@ class VlmEncoder(nn.Module):
         # Bin tokens are too coarse to stop within centimetres, so the goal also comes as numbers.
         padding = nn.functional.pad(encoded["attention_mask"] == 0, (1, 0))
         return Hidden(torch.cat([self.cue(cues.flatten(1))[:, None], states], 1), padding)
+
+    def describe(self, folder: Path) -> None:
+        self.backbone.model.config.save_pretrained(folder)
+        self.backbone.processor.save_pretrained(folder)
+
+
+class ImageEncoder(nn.Module):
+    """The edge model's encoder (ABot-N1 6.2): a vision transformer reads the current views."""
+
+    reads_reference = False
+    prepare = LightEncoder.prepare
+
+    def __init__(self, tower: Any, rig: Rig, width: int) -> None:
+        super().__init__()
+        self.tower, self.project, self.cue = tower, nn.Linear(tower.config.hidden_size, width), _cue_reader(width)
+        patches = [round(side / tower.config.patch_size) for side in (rig.height, rig.width)]
+        self.size, self.patches = [count * tower.config.patch_size for count in patches], patches[0] * patches[1]
+        self.places = nn.Parameter(0.3 * torch.randn(len(rig.cameras) * _GRID[0] * _GRID[1], width))
+        self.pooling: torch.Tensor
+        self.colours: torch.Tensor
+        pooling = nn.functional.adaptive_avg_pool2d(torch.eye(self.patches).view(-1, *patches), _GRID).flatten(1).T
+        self.register_buffer("pooling", pooling, persistent=False)
+        self.register_buffer(
+            "colours", 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+        )  # ImageNet's
+
+    def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
+        pixels = ((images.flatten(0, 1).float() - self.colours[0]) / self.colours[1]).permute(0, 3, 1, 2)
+        patches = self.tower(nn.functional.interpolate(pixels, self.size, mode="bilinear")).last_hidden_state
+        tokens = self.project(self.pooling @ patches[:, -self.patches :]).reshape(-1, *self.places.shape) + self.places
+        return Hidden(torch.cat([self.cue(cues.flatten(1))[:, None], tokens], 1))
+
+    def describe(self, folder: Path) -> None:
+        self.tower.config.save_pretrained(folder)
+
+
+def open_encoder(config: SlowFastConfig, rig: Rig, stored: Path | None) -> LightEncoder | VlmEncoder | ImageEncoder:
+    """With the backbone's pretrained weights; or else with random ones, in the shape that `describe` has `stored`."""
+    name, width = config.fast.backbone, config.fast.width
+    if name == TINY:
+        return LightEncoder(rig, width)
+    try:
+        shape = AutoConfig.from_pretrained(stored or name)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load model.fast.backbone {name}: {error}") from error
+    if hasattr(shape, "patch_size") and not hasattr(shape, "vision_config"):
+        options = {"dtype": torch.float32}
+        tower = AutoModel.from_config(shape, **options) if stored else AutoModel.from_pretrained(name, **options)
+        return ImageEncoder(tower, rig, width)
+    if stored:
+        model = AutoModelForImageTextToText.from_config(shape, dtype=torch.float32)
+        backbone = Backbone(model, AutoProcessor.from_pretrained(stored))
+    else:
+        backbone = Backbone.load(name, **config.fast.processor)
+    vocabulary = Vocabulary(rig, config.slow.columns, config.slow.rows)
+    backbone.add_tokens(vocabulary.tokens)
+    return VlmEncoder(backbone, vocabulary, width)

@@ -31,6 +31,8 @@ class SlowFastPolicy:
         self.config, self.rig, self.body = config, rig, body
         self.fast = fast or FastSystem(config, rig, body)
         self.slow = slow or SlowSystem(config, rig)
+        self.sight = self.slow.sight
+        self.graphs = {"see": self.sight.graph, "slow": self.slow.graph, "fast": self.fast.graph}
 
     def ready(self, device: str) -> "SlowFastPolicy":
         """Set for inference on `device`."""

@@ -5,7 +5,9 @@ import torch
 
 from wayforge.contracts.cameras import Rig
 from wayforge.models.backbone import Backbone, Continuation, Prompt
+from wayforge.models.graphs import Graph
 from wayforge.models.manifest import TINY
+from wayforge.models.sight import Sight
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.models.slow_fast.tiny import build_tiny
@@ -28,6 +30,8 @@ class SlowSystem:
             np.array(backbone.tokenizer.convert_tokens_to_ids(tokens))
             for tokens in (self.vocabulary.directions, self.vocabulary.rows)
         )
+        self.sight, self._choices = Sight(backbone), dict[torch.device, list[torch.Tensor]]()
+        self.graph = Graph(backbone.model, self._choose, backbone.is_tiny, ragged=("input_ids", "attention_mask"))
 
     def prompts(self, given: SlowInput) -> list[Prompt]:
         """The goal comes before the views, so that a causal model reads them with the goal in mind."""
@@ -45,16 +49,27 @@ class SlowSystem:
             for n in range(len(points))
         ]
 
-    @torch.inference_mode()
     def decide(self, given: SlowInput, reluctance: np.ndarray | float = 0.0) -> np.ndarray:
         """Pixels [B, 3], decoded greedily within the schema. `reluctance` [B, directions] is taken from the logits."""
-        answer = Continuation(self.backbone.model, self.backbone.encode(self.prompts(given)))
-        direction = (answer.logits[:, self._directions].cpu().numpy() - reluctance).argmax(1)
-        chosen = torch.as_tensor(self._directions[direction, None], device=answer.logits.device)
-        row = answer.extend(chosen)[:, -1, self._rows[:-1]].argmax(1).cpu().numpy()
+        prompts = self.prompts(given)
+        encoded = self.backbone.encode(prompts)
+        if self.sight.capacity and self.backbone.takes_features:
+            images = [part for prompt in prompts for part in prompt if not isinstance(part, str)]
+            encoded = self.backbone.with_features(encoded, self.sight(images))
+        reluctance = np.broadcast_to(reluctance, (len(prompts), len(self._directions))).astype(np.float32)
+        direction, row = (logits.argmax(1) for logits in self.graph(reluctance=reluctance, **encoded))
         return self.vocabulary.pixels(
             direction, np.where(direction < self.vocabulary.seen_directions, row, len(self._rows) - 1)
         )
+
+    def _choose(self, reluctance: torch.Tensor, **encoded: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The logits of each direction, and those of each row once the best direction is said."""
+        if (device := reluctance.device) not in self._choices:  # copied once, since a CUDA graph cannot
+            with torch.inference_mode(False):
+                self._choices[device] = [torch.tensor(ids).to(device) for ids in (self._directions, self._rows[:-1])]
+        (directions, rows), answer = self._choices[device], Continuation(self.backbone.model, encoded)
+        logits = answer.logits.index_select(1, directions) - reluctance
+        return logits, answer.extend(directions[logits.argmax(1)][:, None])[:, -1].index_select(1, rows)
 
     def parse(self, answers: list[list[int]]) -> np.ndarray:
         """Pixels [N, 3] from freely sampled token ids; NaN for an answer that breaks the schema."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
+from wayforge.models.expert_config import ExpertConfig
 from wayforge.models.manifest import TINY
 from wayforge.settings import Settings
 
@@ -37,15 +38,6 @@ class History(Settings):
             if sum(rows * columns for rows, columns in (*slots, grid)) > self.budget:
                 return slots
             slots.append(grid)
-
-
-class ExpertConfig(Settings):
-    width: int = Field(default=160, gt=0, multiple_of=32)
-    layers: PositiveInt = 3
-    steps: PositiveInt = 3
-    """Of Euler's method, from noise to a chunk."""
-    temperature: NonNegativeFloat = 0.0
-    """Scales that noise. At 1 a chunk is a fair sample, and at 0 it is the likeliest."""
 
 
 class WholeBodyConfig(Settings):

@@ -1,4 +1,4 @@
-"""What a whole-body policy remembers of an episode, and what it asks its model. Numpy alone, so a client can run it."""
+"""What a whole-body policy remembers of an episode, and what it asks its model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -78,8 +78,8 @@ class Navigator(ABC):
     history: History
 
     @abstractmethod
-    def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray]:
-        """Chunks [B, 1 + HORIZON, FRAME], and whether each robot has arrived."""
+    def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Chunks [B, 1 + HORIZON, FRAME]; whether each robot has arrived; and what it believes, in words."""
 
     def act(self, observations: Sequence[MotionObservation], states: Sequence[EpisodeState]) -> list[MotionChunk]:
         memories = [self._remember(seen, state) for seen, state in zip(observations, states, strict=True)]
@@ -99,12 +99,15 @@ class Navigator(ABC):
             situation.trail[robot, : len(memory.trail)] = memory.trail
             for slot, (frame, views) in enumerate(reversed(memory.views.items())):
                 situation.images[robot, slot], situation.ages[robot, slot] = views, len(memory.trail) - 1 - frame
-        chunks, arrived = self.predict(situation)
+        chunks, arrived, beliefs = self.predict(situation)
         for state, memory, there in zip(states, memories, arrived, strict=True):
             state.scratch["whole-body"] = _Memory(
                 memory.views, memory.trail, memory.halted + bool(there or memory.halted)
             )
-        return [MotionChunk(chunk, memory.halted >= HALTING) for chunk, memory in zip(chunks, memories, strict=True)]
+        return [
+            MotionChunk(chunk, memory.halted >= HALTING, belief)
+            for chunk, memory, belief in zip(chunks, memories, beliefs, strict=True)
+        ]
 
     def _remember(self, seen: MotionObservation, state: EpisodeState) -> _Memory:
         self.rig.check(seen.images)

@@ -5,17 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
-from torch.utils._pytree import tree_map
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.robot import Body
 from wayforge.models.backbone import Backbone
+from wayforge.models.graphs import Graph
 from wayforge.models.manifest import TINY
+from wayforge.models.sight import Sight
 from wayforge.models.tiny import SPECIAL, tiny_vlm
 from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.models.whole_body.memory import Navigator, Situation
-from wayforge.models.whole_body.model import LONGEST_ANSWER, LONGEST_TEXT, WholeBodyModel
-from wayforge.models.whole_body.questions import ANSWERS, ASKED, BINS, QUESTIONS
+from wayforge.models.whole_body.model import LONGEST_ANSWER, LONGEST_TEXT, WholeBodyModel, stacked
+from wayforge.models.whole_body.questions import ANSWERS, ASKED, BINS, QUESTIONS, in_words
 from wayforge.models.whole_body.target import HORIZON, LONGEST_PREFIX, TARGET, as_frames
 
 _MERGES = 800
@@ -24,7 +25,14 @@ _MERGES = 800
 class WholeBodyPolicy(Navigator):
     def __init__(self, config: WholeBodyConfig, rig: Rig, body: Body, backbone: Backbone) -> None:
         self.config, self.rig, self.body, self.history = config, rig, body, config.history
-        self.model = WholeBodyModel(config, backbone)
+        self.model, self.sight = WholeBodyModel(config, backbone), Sight(backbone)
+        self.trackers: list[str] = []
+        """Those that verified its training motions."""
+        self.graphs = {
+            "see": self.sight.graph,
+            "think": Graph(self.model, self.model.think, backbone.is_tiny, ragged=("words", "spoken")),
+            "move": Graph(self.model, self.model.move, portable=True),
+        }
 
     @classmethod
     def untrained(cls, config: WholeBodyConfig, rig: Rig, body: Body, texts: Iterable[str]) -> "WholeBodyPolicy":
@@ -51,18 +59,21 @@ class WholeBodyPolicy(Navigator):
         self.model.to(device).eval()
         return self
 
-    @torch.inference_mode()
-    def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray, list[str]]:
         moments = zip(situation.seeds.tolist(), np.isfinite(situation.trail[..., 0]).sum(1).tolist(), strict=True)
         noise = np.array([np.random.default_rng(key).standard_normal((HORIZON, TARGET), np.float32) for key in moments])
-        given = self.model.prepare(situation) | {"noise": torch.from_numpy(noise)}
-        outputs = self.model.predict(**tree_map(lambda tensor: tensor.to(self.model.centre.device), given))
-        targets, chances = (output.double().cpu().numpy() for output in outputs)
+        given, seen = (
+            self.model.prepare(situation),
+            self.sight([one for own in stacked(situation.images) for one in own]),
+        )
+        frames = seen.reshape(*situation.ages.shape, *seen.shape[1:])
+        context, chances = self.graphs["think"](frames=frames, body=given["body"], **given.pop("video"))
+        targets = self.graphs["move"](noise=noise, context=context, **given)[0].astype(float)
         chunks = np.concatenate([situation.committed[:, :1], as_frames(situation.committed[:, 0], targets)], 1)
         held = np.arange(1 + LONGEST_PREFIX) <= situation.prefix[:, None]
         chunks[:, : 1 + LONGEST_PREFIX][held] = situation.committed[held]
         near = QUESTIONS["left"].bins(np.array(self.config.arrival))
-        return chunks, chances[:, list(QUESTIONS).index("left"), : near + 1].sum(1) > 0.5
+        return chunks, chances[:, list(QUESTIONS).index("left"), : near + 1].sum(1) > 0.5, list(map(in_words, chances))
 
 
 def _phrase_tokenizer(texts: Iterable[str]) -> Tokenizer:

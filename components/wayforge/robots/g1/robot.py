@@ -5,7 +5,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from wayforge.contracts.motion import TRACKER_RATE, resample
+from wayforge.contracts.motion import MOTION_RATE, TRACKER_RATE, resample
 from wayforge.robots.g1.model import SUBSTEPS, TORSO, link_of, set_gains, world_model
 from wayforge.robots.g1.tracker import Tracker
 
@@ -43,10 +43,12 @@ class G1:
         """From `time` on, push the torso with a world `force` [3], to test the tracker."""
         self._shove = range(first := round(time * TRACKER_RATE), first + round(seconds * TRACKER_RATE)), force
 
-    def execute(self, frames: np.ndarray, seconds: float) -> None:
-        """Follow world frames at `MOTION_RATE`, the first of which is due now. A fall ends it early."""
+    def execute(self, frames: np.ndarray, seconds: float, rate: int = MOTION_RATE) -> None:
+        """Follow world frames at `rate`, the first of which is due now. A fall ends it early."""
         model, data, steps = self.model, self.data, round(seconds * TRACKER_RATE)
-        reference = resample(frames, np.arange(steps + round(_LOOK_AHEAD * TRACKER_RATE)) / TRACKER_RATE)
+        reference = resample(
+            frames, np.arange(steps + round(_LOOK_AHEAD * TRACKER_RATE)) / TRACKER_RATE * (rate / MOTION_RATE)
+        )
         pushed, force = self._shove
         if self.tracker:
             self.tracker.follow(reference)
