@@ -64,7 +64,7 @@ def _perform(body: G1, motion: Motion, condition: Condition, rng: np.random.Gene
         chunk = motion.frames.take(rows, 0, mode="clip")
         if condition == "noisy":
             steps = phase + np.round(rows * TRACKER_RATE / MOTION_RATE).astype(int)
-            chunk = waver(chunk[None], steps[None], np.array([NOISE]), np.array([_SMOOTHNESS]), rng)[0]
+            chunk = waver(chunk[None], steps[None], np.array([NOISE]), np.array([_SMOOTHNESS]), rng, held_out=True)[0]
         body.execute(chunk, CHUNK_PERIOD)
         if body.fell:
             return

@@ -57,7 +57,7 @@ def made_up(policy: Any, time: float, rng: np.random.Generator) -> Any:
         return Observation(time, images, rng.normal(0, 0.5, 3), rng.normal(0, 4, 2))
     frame = np.concatenate([[0.3 * time, 0, 0.75, 1, 0, 0, 0], rng.normal(0, 0.1, FRAME - 7)])
     instruction = "Turn left and walk about 3 metres. " * rng.integers(1, 4)
-    return MotionObservation(time, images, frame, instruction, np.tile(frame, (1 + 3 * rng.integers(4), 1)))
+    return MotionObservation(time, images, frame, instruction, frame[None].repeat(1 + 3 * rng.integers(4), 0))
 
 
 def disagreement(engine: Engine, calls: list[Call]) -> float:

@@ -21,7 +21,7 @@ class Sight:
 
     def __call__(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """[N, width, rows, columns]."""
-        keys = [hashlib.sha256(np.ascontiguousarray(image)).digest() for image in images]
+        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
         if new := {key: image for key, image in zip(keys, images, strict=True) if key not in self._known}:
             (features,) = self.graph(**self.backbone.pixels(np.stack(list(new.values()))))
             self._known.update(zip(new, map(np.copy, features), strict=True))

@@ -48,7 +48,7 @@ def train_whole_body(
 
     def encode(frames: Frames, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
         situation, labels = motion_samples(frames, rows, policy.history, config.noise.mirror, rng)
-        batch = model.prepare(situation) | {
+        batch: dict[str, Any] = model.prepare(situation) | {
             name: torch.from_numpy(array if name == "answers" else array.astype(np.float32))
             for name, array in labels._asdict().items()
         }

@@ -13,7 +13,7 @@ from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
 from wayforge.models.checkpoint import load_policy, save_policy
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.whole_body.policy import WholeBodyPolicy
-from wayforge_flows.bench.recorded import STEPS, Recording
+from wayforge_flows.bench.recorded import STEPS, Recording, numbers_of
 from wayforge_flows.config import RunConfig
 from wayforge_serving.loading import load_fast
 
@@ -33,7 +33,7 @@ class _Driver:
             self._state.remember(self._policy.reason([seen], [self._state])[0])
         (chunk,) = self._policy.act([seen], [self._state])
         self.seconds.append(time.perf_counter() - started)
-        self.actions.append(chunk.waypoints if planar else chunk.frames)
+        self.actions.append(numbers_of(chunk))
 
 
 def _in_turn(drivers: list[_Driver], steps: int, block: int) -> None:

@@ -5,7 +5,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from wayforge.contracts.policy import EpisodeState, Policy
+import numpy as np
+
+from wayforge.contracts.motion import MotionChunk
+from wayforge.contracts.policy import ActionChunk, EpisodeState, Policy
 from wayforge.evaluation.benchmark import draw_episodes
 from wayforge.evaluation.evaluator import run_episodes
 from wayforge.evaluation.traversals import run_traversals
@@ -15,6 +18,10 @@ from wayforge.tasks.splits import SceneSet
 from wayforge.tasks.traverse import BODY
 
 STEPS = 200
+
+
+def numbers_of(chunk: ActionChunk | MotionChunk) -> np.ndarray:
+    return chunk.waypoints if isinstance(chunk, ActionChunk) else chunk.frames
 
 
 class Recording:

@@ -14,7 +14,7 @@ import psutil
 
 from wayforge.contracts.motion import CHUNK_PERIOD
 from wayforge.contracts.policy import EpisodeState
-from wayforge_flows.bench.recorded import Recording
+from wayforge_flows.bench.recorded import Recording, numbers_of
 from wayforge_serving.client import open_served
 from wayforge_serving.loading import load_fast
 from wayforge_serving.repository import write_repository
@@ -45,7 +45,7 @@ class _Robot:
                 self._known.append(len(state.decisions))
                 (chunk,) = policy.act([seen], [state])
                 self.latencies.append(time.monotonic() - due)
-                self.chunks += [chunk.waypoints if planar else chunk.frames] * (step < _CHECKED)
+                self.chunks += [numbers_of(chunk)] * (step < _CHECKED)
 
     def _think(self, policy: Any, seen: Any, state: EpisodeState, due: float) -> Any:
         decisions = policy.reason([seen], [state])
@@ -59,7 +59,7 @@ class _Robot:
             seen = self._recording.at(step, self._number)
             state.decisions = thinker.decisions[: self._known[step]]
             (chunk,) = policy.act([seen], [state])
-            worst = max(worst, np.abs((chunk.waypoints if self._recording.planar else chunk.frames) - served).max())
+            worst = max(worst, np.abs(numbers_of(chunk) - served).max())
             if self._recording.planar and step % RATE == self._number % RATE:
                 thinker.remember(policy.reason([seen], [thinker])[0])
         return worst

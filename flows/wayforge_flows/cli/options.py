@@ -8,7 +8,10 @@ from typer import Option
 
 Preset = Annotated[
     str | None,
-    Option(help="laptop (the default), smoke, smolvlm, humanoid, smoke-humanoid or traverse.", show_default=False),
+    Option(
+        help="laptop (the default), smoke, smolvlm, humanoid, smoke-humanoid, traverse, tango or abot-n1-edge.",
+        show_default=False,
+    ),
 ]
 Workspace = Annotated[Path | None, Option(help="The run's folder. By default, runs/PRESET.", show_default=False)]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings, laid over the preset.")]

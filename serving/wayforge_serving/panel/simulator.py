@@ -106,7 +106,7 @@ class Simulator(Console):
         """The G1 from a camera that drifts round to wherever there is room, and prefers to be behind it."""
         angles, aim = self._behind + _AROUND, np.array([*robot.pose[:2], 0.7])
         rays = np.column_stack([np.cos(angles), np.sin(angles), np.full(len(angles), 0.2)])
-        hits = self._caster.cast(np.tile(aim, (len(rays), 1)), rays)
+        hits = self._caster.cast(np.tile(aim - [0, 0, 0.35], (len(rays), 1)), rays)  # its knees must show
         free = np.fmin(np.linalg.norm((hits - aim)[:, :2], axis=1) - 0.15, 2.2)
         costs = (2.2 - free) ** 2 + 0.4 * np.abs(wrap(angles - robot.pose[2] - 2.4)) + 0.15 * np.abs(_AROUND)
         self._reach = max(min(self._reach + 0.1, free[len(free) // 2]), 0.4)

@@ -1,6 +1,7 @@
 """The G1's reference as the ZMQ stream that SONIC's deployment stack subscribes to."""
 
 import json
+import math
 
 import numpy as np
 import zmq
@@ -29,7 +30,8 @@ class Sonic:
     tracker = "SONIC"
 
     def __init__(self, address: str = "tcp://127.0.0.1:5556") -> None:
-        self._socket, self._first, self._engaging = zmq.Context.instance().socket(zmq.PUB), None, False
+        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PUB)
+        self._first, self._engaging = math.inf, False
         # A subscriber that falls behind must lose references, and not be given old ones.
         self._socket.sndhwm, self._socket.linger = 2, 0
         self._socket.bind(address)
@@ -40,7 +42,7 @@ class Sonic:
         self._engaging = True
 
     def __call__(self, reference: Reference) -> None:
-        self._first = reference.time if self._first is None else self._first
+        self._first = min(self._first, reference.time)
         angles, index = reference.frames[:, 7 + _ISAAC_ORDER], round((reference.time - self._first) * TRACKER_RATE)
         self._socket.send(
             _message(

@@ -35,17 +35,24 @@ def _cue_reader(width: int) -> nn.Sequential:
 
 def _cues(given: FastInput) -> torch.Tensor:
     """[B, 2, 6], for the carried pixel and the goal: direction, log distance, near offset, and whether it is seen."""
-    points = np.nan_to_num(np.stack([given.point, given.goal], 1))
-    distance = np.linalg.norm(points, axis=-1, keepdims=True)
-    seen = np.stack([given.pixel[:, :1] >= 0, np.ones_like(distance[:, 0])], 1)
+    points = np.concatenate([given.point, given.goal], 1).reshape(-1, 2, 2)
+    points[np.isnan(points)] = 0
+    distance, seen = np.hypot(points[..., :1], points[..., 1:]), (given.pixel[:, :1, None] >= 0) | [[False], [True]]
     cues = [points / np.maximum(distance, 1e-3), np.log(distance + 0.3), points / np.maximum(distance, 1), seen]
     return torch.from_numpy(np.concatenate(cues, -1, dtype=np.float32))
 
 
-class LightEncoder(nn.Module):
-    """One token a strip of the panorama: what is there, how far it is, and how it lies to the pixel and the goal."""
+class _Present(nn.Module):
+    """An encoder of the current views alone."""
 
     reads_reference = False
+
+    def prepare(self, given: FastInput) -> Encoded:
+        return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
+
+
+class LightEncoder(_Present):
+    """One token a strip of the panorama: what is there, how far it is, and how it lies to the pixel and the goal."""
 
     def __init__(self, rig: Rig, width: int) -> None:
         super().__init__()
@@ -59,9 +66,6 @@ class LightEncoder(nn.Module):
         self.register_buffer(
             "bearings", torch.from_numpy(rig.column_bearings(RANGE_COLUMNS).ravel()).float(), persistent=False
         )
-
-    def prepare(self, given: FastInput) -> Encoded:
-        return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
 
     def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
         strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(-1, self.strips, FEATURES)
@@ -118,11 +122,8 @@ class VlmEncoder(nn.Module):
         self.backbone.processor.save_pretrained(folder)
 
 
-class ImageEncoder(nn.Module):
+class ImageEncoder(_Present):
     """The edge model's encoder (ABot-N1 6.2): a vision transformer reads the current views."""
-
-    reads_reference = False
-    prepare = LightEncoder.prepare
 
     def __init__(self, tower: Any, rig: Rig, width: int) -> None:
         super().__init__()

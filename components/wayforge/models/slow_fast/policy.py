@@ -1,6 +1,7 @@
 """The two systems as one policy. The evaluator and Triton both run this object."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class SlowFastPolicy:
         self.config, self.rig, self.body = config, rig, body
         self.fast = fast or FastSystem(config, rig, body)
         self.slow = slow or SlowSystem(config, rig)
+        self._ground = lru_cache(2**12)(lambda *pixel: rig.ground_points(np.array([pixel]))[0])
         self.sight = self.slow.sight
         self.graphs = {"see": self.sight.graph, "slow": self.slow.graph, "fast": self.fast.graph}
 
@@ -84,7 +86,7 @@ class SlowFastPolicy:
 
     def _carry(self, decisions: list[Decision], poses: np.ndarray) -> np.ndarray:
         """Each decision's ground point, as it lies from `poses`."""
-        points = self.rig.ground_points(np.array([past.pixel for past in decisions]))
+        points = np.array([self._ground(*past.pixel.tolist()) for past in decisions])
         return to_body(poses, to_world(np.array([past.reference.odometry for past in decisions]), points))
 
     def _history(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> np.ndarray:

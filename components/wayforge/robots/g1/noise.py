@@ -16,8 +16,8 @@ _LENGTH = 2**14  # steps after which the noise repeats
 
 
 @cache
-def _waves() -> np.ndarray:
-    white = np.random.default_rng(0).standard_normal((_LENGTH, len(_SCALES)))
+def _waves(seed: int) -> np.ndarray:
+    white = np.random.default_rng(seed).standard_normal((_LENGTH, len(_SCALES)))
     smooth = [ndimage.gaussian_filter1d(white, seconds * TRACKER_RATE, 0, mode="wrap") for seconds in SMOOTHNESS]
     return np.array([wave / wave.std() for wave in smooth]) * _SCALES
 
@@ -27,15 +27,17 @@ def draw_phases(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def waver(
-    chunks: np.ndarray, steps: np.ndarray, levels: np.ndarray, smoothness: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+    chunks: np.ndarray, steps: np.ndarray, levels: np.ndarray, smoothness: np.ndarray, rng: np.random.Generator,
+    held_out: bool = False,
+) -> np.ndarray:  # fmt: skip
     """Chunks [R, N, FRAME] with `levels` [R] radians of noise, as a standard deviation, on every joint.
 
     `steps` [R, N] are the frames' times at `TRACKER_RATE`, plus the episode's phase; `smoothness` [R] indexes
-    `SMOOTHNESS`.
+    `SMOOTHNESS`. Noise that is `held_out` is cut from a sequence that training never meets.
     """
     lasting, fresh = (
-        _waves()[smoothness[:, None], at % _LENGTH] for at in (steps, steps + draw_phases(rng, len(steps))[:, None])
+        _waves(int(held_out))[smoothness[:, None], at % _LENGTH]
+        for at in (steps, steps + draw_phases(rng, len(steps))[:, None])
     )
     return displaced(chunks, levels[:, None, None] * (np.sqrt(1 - SEAM**2) * lasting + SEAM * fresh))
 
