@@ -19,6 +19,7 @@ from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Obser
 from wayforge.contracts.robot import Body
 from wayforge_serving import wire
 
+_CHANNEL = [("grpc.max_reconnect_backoff_ms", 1000)]  # by default a restarted server may go unnoticed for 2 minutes
 _FAILURES = InferenceServerException, OSError
 
 
@@ -49,7 +50,7 @@ class _Served:
         if self._grpc:
             token = token or os.environ.get("WAYFORGE_TOKEN")
             headers = {"triton-grpc-protocol-token": token} if token else None
-            self._client = self._protocol.InferenceServerClient(address)
+            self._client = self._protocol.InferenceServerClient(address, channel_args=_CHANNEL)
             self._options = {"client_timeout": timeout, "headers": headers}
         else:
             self._client = self._protocol.InferenceServerClient(address, ssl=scheme == "https", network_timeout=timeout)

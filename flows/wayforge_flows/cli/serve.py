@@ -99,8 +99,9 @@ def rollback(
     print(f"{settings.registry.name} version {Registry(folder).roll_back(settings.registry.name, to)} is champion.")
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def panel(
+    context: typer.Context,
     policies: Annotated[
         list[str] | None,
         typer.Option(
@@ -108,7 +109,7 @@ def panel(
         ),
     ] = None,
     scenes: Annotated[
-        list[Path] | None, typer.Option(help="An imported scene, to offer before generated ones.")
+        list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes, to offer before generated ones.")
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8080,
     host: Host = "127.0.0.1",
@@ -134,6 +135,7 @@ def panel(
     openers = {name: partial(open_for_a_robot, source, settings.device) for name, source in named.items()}
     sources = [
         *map(str, scenes or []),
+        *context.args,
         *settings.scenes.test.imported,
         *settings.scenes.test.sources("test", settings.seed)[:12],
     ]
