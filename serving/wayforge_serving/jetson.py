@@ -133,9 +133,8 @@ def main() -> int:
     timings = bundle.timings()
     for name, (seconds, most) in timings.items():
         parity = f"  differs by {bundle.errors[name]:.1e}" if name in bundle.errors else ""
-        print(
-            f"{name:<8} {1000 * seconds:7.1f} of {1000 * most:4.0f} ms  {'ok' if seconds <= most else 'TOO SLOW'}{parity}"
-        )
+        verdict = "ok" if seconds <= most else "TOO SLOW"
+        print(f"{name:<8} {1000 * seconds:7.1f} of {1000 * most:4.0f} ms  {verdict}{parity}")
     return int(any(seconds > most for seconds, most in timings.values()))
 
 

@@ -65,17 +65,21 @@ class MotionPolicy(Protocol):
 
 def euler(quaternions: np.ndarray) -> np.ndarray:
     """Roll, pitch and yaw [..., 3] of wxyz quaternions [..., 4]."""
-    w, x, y, z = np.moveaxis(quaternions, -1, 0)
-    roll, yaw = (
-        np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
-        np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
-    )
-    return np.stack([roll, np.arcsin(np.clip(2 * (w * y - z * x), -1, 1)), yaw], -1)
+    (w, x, y, z), angles = (quaternions[..., part] for part in range(4)), np.empty((*quaternions.shape[:-1], 3))
+    angles[..., 0] = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
+    angles[..., 1] = np.arcsin(np.maximum(np.minimum(2 * (w * y - z * x), 1), -1))
+    angles[..., 2] = _yaw(quaternions)
+    return angles
+
+
+def _yaw(quaternions: np.ndarray) -> np.ndarray:
+    w, x, y, z = (quaternions[..., part] for part in range(4))
+    return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
 
 
 def planar(frames: np.ndarray) -> np.ndarray:
     """The pose (x, y, yaw) of frames [..., FRAME]."""
-    return np.concatenate([frames[..., :2], euler(frames[..., 3:7])[..., 2:]], -1)
+    return np.concatenate([frames[..., :2], _yaw(frames[..., 3:7])[..., None]], -1)
 
 
 def moved(pose: np.ndarray, frames: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from wayforge.models.onnx_session import open_session
 Call = tuple[Arrays, list[np.ndarray]]
 """A graph's inputs and outputs."""
 _FRAMES = 1024  # whose features are remembered: enough for a hundred robots
-_TOLERANCE = 1e-3
+_TOLERANCE, _SMALL = 1e-3, 2**22  # of an output's size; bytes
 
 
 def rehearse(policy: Any, robots: int, steps: int = 2) -> dict[str, list[Call]]:
@@ -98,11 +98,21 @@ def accelerate(policy: Any, exported: Path | None, halved: bool | None = None) -
     for name, graph in policy.graphs.items():
         graph.halved = halved and not graph.portable
         if exported and not on_gpu and (exported / f"{name}.onnx").exists():
-            graph.engine = onnx_engine(open_session(exported / f"{name}.onnx", threads=torch.get_num_threads()))
+            graph.engine = _on_the_cpu(exported / f"{name}.onnx")
     for name, calls in rehearse(policy, 1).items():
         if on_gpu:
             _capture(name, policy.graphs[name], calls)
     return policy
+
+
+def _on_the_cpu(file: Path) -> Engine:
+    """A small network gets a second session for a batch of one, where working out shapes is a good part of a pass."""
+    session = open_session(file, threads=torch.get_num_threads())
+    many, sizes = onnx_engine(session), {port.shape[0]: 1 for port in session.get_inputs()}
+    if file.stat().st_size > _SMALL:
+        return many
+    one = onnx_engine(open_session(file, threads=torch.get_num_threads(), sizes=sizes))
+    return lambda arrays: (one if all(len(array) == 1 for array in arrays.values()) else many)(arrays)
 
 
 def _capture(name: str, graph: Any, calls: list[Call]) -> None:

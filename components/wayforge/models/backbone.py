@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +39,11 @@ class Backbone:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load {name} as an image-text-to-text model: {error}") from error
 
-    @property
+    @cached_property
     def is_tiny(self) -> bool:
         return _is_tiny(self.model.config)
 
-    @property
+    @cached_property
     def takes_features(self) -> bool:
         """Whether `with_features` gives the result that the pixels would."""
         tiled = getattr(self.processor.image_processor, "do_image_splitting", False)
@@ -120,12 +121,12 @@ class Backbone:
             self.tokenizer.backend_tokenizer.encode(text + ending).ids
             for text, ending in zip(texts, endings, strict=True)
         ]
-        ids = np.full((len(rows), max(map(len, rows))), self.tokenizer.pad_token_id)
+        ids = np.full((len(rows), max(map(len, rows))), pad := self.tokenizer.pad_token_id)
         for padded, row in zip(ids, rows, strict=True):
             padded[-len(row) :] = row
         return {
             "input_ids": torch.from_numpy(ids),
-            "attention_mask": torch.from_numpy(ids != self.tokenizer.pad_token_id).long(),
+            "attention_mask": torch.from_numpy(ids != pad).long(),
             "pixel_values": torch.from_numpy(np.stack([image for own in images for image in own])).permute(0, 3, 1, 2),
         }
 

@@ -86,8 +86,11 @@ class SlowFastPolicy:
 
     def _carry(self, decisions: list[Decision], poses: np.ndarray) -> np.ndarray:
         """Each decision's ground point, as it lies from `poses`."""
-        points = np.array([self._ground(*past.pixel.tolist()) for past in decisions])
-        return to_body(poses, to_world(np.array([past.reference.odometry for past in decisions]), points))
+        origins = np.array([past.reference.odometry for past in decisions])
+        return to_body(poses, to_world(origins, self._points(decisions)))
+
+    def _points(self, decisions: list[Decision]) -> np.ndarray:
+        return np.array([self._ground(*past.pixel.tolist()) for past in decisions])
 
     def _history(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> np.ndarray:
         views = [
@@ -113,9 +116,11 @@ class SlowFastPolicy:
         if not earlier:
             return np.zeros(len(directions))
         poses = np.array([past.reference.odometry for past in earlier])
-        chosen = poses[:, 2] + bearing(self.rig.ground_points(np.array([past.pixel for past in earlier])))
+        chosen = poses[:, 2] + bearing(self._points(earlier))
         here = np.exp(-np.sum((poses[:, :2] - pose[:2]) ** 2, 1) / (2 * _SAME_PLACE**2))
-        return here @ np.nan_to_num(np.exp((np.cos(directions - chosen[:, None]) - 1) / _SAME_WAY**2))
+        made = ~np.isnan(chosen)
+        apart = directions.astype(np.float32) - chosen[made, None].astype(np.float32)  # numpy's fast precision
+        return here[made] @ np.exp((np.cos(apart) - 1) / _SAME_WAY**2)
 
 
 def _recall(observations: Sequence[Observation], states: Sequence[EpisodeState], ago: int) -> list[Decision]:

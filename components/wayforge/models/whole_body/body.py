@@ -13,8 +13,8 @@ BODY = JOINTS + 2 + GLIMPSE * len(_AGES) + 2 * len(_WAVELENGTHS) + 2
 
 def glimpses(trail: np.ndarray, ages: np.ndarray) -> np.ndarray:
     """[B, K, GLIMPSE]: where the robot was `ages` [B, K] chunks ago, or at its start, as seen from where it is."""
-    ages = np.minimum(ages, np.isfinite(trail[..., 0]).sum(1, keepdims=True) - 1).clip(0)
-    past = np.take_along_axis(trail, ages[..., None], 1)
+    ages = np.maximum(np.minimum(ages, np.isfinite(trail[..., 0]).sum(1, keepdims=True) - 1), 0)
+    past = trail[np.arange(len(trail))[:, None], ages]
     poses = between(trail[:, :1, :3], past[..., :3])
     places, turns = 2 * poses[..., :2] / np.sqrt(0.3 * ages + 0.1)[..., None], poses[..., 2]
     more = 2 * np.sin(turns), 1 - np.cos(turns), 8 * (past[..., 3] - 0.75), np.log1p(ages) / 2, ages > 0
@@ -23,7 +23,8 @@ def glimpses(trail: np.ndarray, ages: np.ndarray) -> np.ndarray:
 
 def body_features(state: np.ndarray, trail: np.ndarray) -> np.ndarray:
     """[B, BODY], from `Situation`'s fields."""
-    steps = np.nan_to_num(np.diff(trail, axis=1))
+    steps = trail[:, 1:, :3] - trail[:, :-1, :3]
+    steps[np.isnan(steps)] = 0
     walked, turned = (
         np.hypot(steps[..., 0], steps[..., 1]).sum(1, keepdims=True),
         wrap(steps[..., 2]).sum(1, keepdims=True),

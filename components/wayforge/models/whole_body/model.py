@@ -1,6 +1,7 @@
 """System 2 and system 1 as one network (TANGO 3.3)."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ class WholeBodyModel(nn.Module):
         width, tokens = backbone.width, sum(rows * columns for rows, columns in self.slots)
         for name, own in (("asked", ASKED), ("answers", ANSWERS)):
             self.register_buffer(name, torch.tensor(backbone.tokenizer.convert_tokens_to_ids(own)), persistent=False)
+        # A robot sends the same instruction at every step.
+        self._spell = lru_cache(64)(lambda *texts: backbone.tokenizer(list(texts), padding=True, return_tensors="np"))
         self.places = nn.Parameter(0.05 * torch.randn(tokens, width))
         self.read_body, self.read_glimpse = _mlp(BODY, width), _mlp(GLIMPSE, width)
         self.range_head = nn.Linear(width, len(RANGE_BANDS) * RANGE_COLUMNS // TOKENS) if backbone.is_tiny else None
@@ -62,7 +65,7 @@ class WholeBodyModel(nn.Module):
         }
 
     def prepare_video(self, texts: Sequence[str], ages: np.ndarray, trail: np.ndarray) -> dict[str, Any]:
-        words = self.backbone.tokenizer(list(texts), padding=True, return_tensors="np")
+        words = self._spell(*texts)
         if (count := words["input_ids"].shape[1]) > LONGEST_TEXT:
             raise InputError(
                 f"an instruction or question has {count} tokens, and the limit is {LONGEST_TEXT}. Shorten it."

@@ -61,7 +61,9 @@ class WholeBodyPolicy(Navigator):
 
     def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray, list[str]]:
         moments = zip(situation.seeds.tolist(), np.isfinite(situation.trail[..., 0]).sum(1).tolist(), strict=True)
-        noise = np.array([np.random.default_rng(key).standard_normal((HORIZON, TARGET), np.float32) for key in moments])
+        noise = np.zeros((len(situation.seeds), HORIZON, TARGET), np.float32)
+        for own, moment in zip(noise, moments, strict=True) if self.config.expert.temperature else ():
+            np.random.default_rng(moment).standard_normal(dtype=np.float32, out=own)
         given, seen = (
             self.model.prepare(situation),
             self.sight([one for own in stacked(situation.images) for one in own]),

@@ -6,7 +6,7 @@ the anchor's; its planar pose from the anchor's; and its height.
 
 import numpy as np
 
-from wayforge.contracts.frames import between, compose
+from wayforge.contracts.frames import between, compose, wrap
 from wayforge.contracts.motion import JOINTS, euler, moved, planar
 
 HORIZON, PATCH, LONGEST_PREFIX = 36, 3, 9
@@ -18,8 +18,8 @@ def as_target(chunks: np.ndarray) -> np.ndarray:
     """[B, N, TARGET] from chunks [B, 1 + N, FRAME]."""
     poses = planar(chunks)
     deltas = between(poses[:, :1], poses)
-    deltas[..., 2] = np.unwrap(deltas[..., 2])
-    roll, pitch, _ = np.moveaxis(euler(chunks[..., 3:7]), -1, 0)
+    deltas[:, 1:, 2] = wrap(deltas[:, 1:, 2] - deltas[:, :-1, 2]).cumsum(1)
+    roll, pitch, _ = euler(chunks[..., 3:7]).transpose(2, 0, 1)
     turned = np.exp(1j * deltas[..., 2])
     forward, left = np.cos(pitch) * turned, (np.sin(pitch) * np.sin(roll) + 1j * np.cos(roll)) * turned
     axes = np.stack(
@@ -30,10 +30,11 @@ def as_target(chunks: np.ndarray) -> np.ndarray:
 
 def as_frames(anchors: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """[B, N, FRAME] that follow the frames `anchors` [B, FRAME]. The rotation gives the tilt, and the delta the yaw."""
-    forward, left = np.split(targets[..., ROTATION], 2, -1)
+    forward, left = targets[..., ROTATION][..., :3], targets[..., ROTATION][..., 3:]
     forward = forward / np.maximum(np.linalg.norm(forward, axis=-1, keepdims=True), 1e-9)
     left = left - forward * (forward * left).sum(-1, keepdims=True)
-    roll, pitch = np.arctan2(left[..., 2], np.cross(forward, left)[..., 2]) / 2, np.arcsin(-forward[..., 2]) / 2
+    up = forward[..., 0] * left[..., 1] - forward[..., 1] * left[..., 0]
+    roll, pitch = np.arctan2(left[..., 2], up) / 2, np.arcsin(-forward[..., 2]) / 2
     tilt = np.cos(pitch) * np.cos(roll), np.cos(pitch) * np.sin(roll), np.sin(pitch) * np.cos(roll)
     level = np.stack([0 * roll, 0 * roll, targets[..., -1], *tilt, -np.sin(pitch) * np.sin(roll)], -1)
     return moved(
