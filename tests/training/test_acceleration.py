@@ -5,13 +5,15 @@ import pytest
 import torch
 import transformers
 
-from wayforge.contracts.cameras import Rig
+from wayforge.contracts.cameras import Camera, Rig
 from wayforge.contracts.robot import Body
 from wayforge.models.acceleration import accelerate, export_graphs, rehearse
 from wayforge.models.checkpoint import load_policy, save_policy
 from wayforge.models.expert import Expert, Layout
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.policy import SlowFastPolicy
+from wayforge.models.whole_body.config import WholeBodyConfig
+from wayforge.models.whole_body.policy import WholeBodyPolicy
 from wayforge.training.config import Schedule, SftConfig
 from wayforge.training.session import Session
 from wayforge.training.sft import train_fast
@@ -35,6 +37,13 @@ def test_the_slow_system_gives_the_same_logits_from_remembered_frames(new_policy
     assert all("features" in inputs for inputs, _ in calls["slow"])
     encoded = rehearse(policy, 4, 5)["see"]  # history is never among them
     assert len({len(inputs["pixel_values"]) for inputs, _ in encoded}) == 1
+
+
+@pytest.mark.parametrize("size", [(70, 50), (190, 128)])
+def test_other_cameras_and_grids_export_too(size, tmp_path):
+    rig, config = Rig((Camera("eye"),), *size), WholeBodyConfig(layers=1, history={"grids": [(2, 5), (1, 3)]})
+    assert_the_same_when_fast(SlowFastPolicy(SlowFastConfig(), rig, Body()), tmp_path / "a", ["slow", "fast"])
+    assert_the_same_when_fast(WholeBodyPolicy.untrained(config, rig, Body(), []), tmp_path / "b", ["move"])
 
 
 def test_a_pretrained_backbone_runs_in_bfloat16(new_policy):

@@ -5,6 +5,7 @@ Importing this module registers it with transformers, so it can be the vision to
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -22,6 +23,19 @@ def _convolution(inputs: int, outputs: int, kernel: Any, stride: Any, padding: A
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs), nn.Hardswish()
     )
+
+
+def pooled(maps: torch.Tensor, grid: tuple[int, int]) -> torch.Tensor:
+    """Adaptive average pooling of [N, C, H, W]. ONNX has none, so an export gets it as two products."""
+    if not torch.jit.is_tracing():
+        return functional.adaptive_avg_pool2d(maps, grid)
+
+    def means(size: int, cells: int) -> torch.Tensor:
+        at, cell = np.arange(size), np.arange(cells)[:, None]
+        inside = (at >= cell * size // cells) & (at * cells < (cell + 1) * size)
+        return torch.tensor(inside / inside.sum(1, keepdims=True), dtype=maps.dtype)
+
+    return means(int(maps.shape[2]), grid[0]) @ maps @ means(int(maps.shape[3]), grid[1]).T
 
 
 class ColumnNet(nn.Module):
@@ -50,7 +64,7 @@ class ColumnNet(nn.Module):
             images.to(dtype, memory_format=torch.channels_last, copy=True).div_(brightness.to(dtype)).sub_(1)
         )
         if strips.shape[-1] != RANGE_COLUMNS:
-            strips = functional.adaptive_avg_pool2d(strips, (1, RANGE_COLUMNS))
+            strips = pooled(strips, (1, RANGE_COLUMNS))
         return self.out((strips + self.context(strips))[:, :, 0].transpose(1, 2))
 
 

@@ -13,7 +13,7 @@ from wayforge.contracts.cameras import RANGE_COLUMNS
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.motion import RANGE_BANDS
 from wayforge.models.backbone import Backbone, Encoded
-from wayforge.models.columns import TOKENS
+from wayforge.models.columns import TOKENS, pooled
 from wayforge.models.expert import Expert, Layout
 from wayforge.models.whole_body.body import BODY, GLIMPSE, body_features, glimpses
 from wayforge.models.whole_body.config import WholeBodyConfig
@@ -97,9 +97,9 @@ class WholeBodyModel(nn.Module):
         embed = self.vlm.get_input_embeddings()
         whens, parts, masks = self.read_glimpse(video["glimpses"]), [], []
         for slot in reversed(range(len(frames))):
-            pooled = functional.adaptive_avg_pool2d(frames[slot], self.slots[slot]).flatten(2).transpose(1, 2)
-            parts.append(pooled + whens[:, slot, None])
-            masks.append(video["filled"][:, slot, None].expand(pooled.shape[:2]))
+            tokens = pooled(frames[slot], self.slots[slot]).flatten(2).transpose(1, 2)
+            parts.append(tokens + whens[:, slot, None])
+            masks.append(video["filled"][:, slot, None].expand(tokens.shape[:2]))
         endings = embed(ending)
         if body is not None:
             own = self.read_body(body)[:, None]
