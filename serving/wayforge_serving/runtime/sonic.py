@@ -2,7 +2,6 @@
 
 import json
 import math
-from typing import Any
 
 import numpy as np
 import zmq
@@ -31,12 +30,13 @@ class Sonic:
     tracker = "SONIC"
 
     def __init__(self, address: str = "tcp://127.0.0.1:5556") -> None:
-        self._socket: Any = zmq.Context.instance().socket(zmq.PUB)
+        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PUB)
         self._first, self._engaging = math.inf, False
         # A subscriber that falls behind must lose references, and not be given old ones.
-        self._socket.sndhwm, self._socket.linger = 2, 0
+        self._socket.set(zmq.SNDHWM, 2)
+        self._socket.set(zmq.LINGER, 0)
         self._socket.bind(address)
-        self.address = self._socket.last_endpoint.decode()
+        self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
 
     def engage(self) -> None:
         """Start SONIC's control with the next reference. It is never told to stop, since that drops the robot."""
