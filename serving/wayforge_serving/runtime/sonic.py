@@ -36,7 +36,7 @@ class Sonic:
         self._socket.set(zmq.SNDHWM, 2)
         self._socket.set(zmq.LINGER, 0)
         self._socket.bind(address)
-        self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
+        self.address: str = self._socket.get_string(zmq.LAST_ENDPOINT)
 
     def engage(self) -> None:
         """Start SONIC's control with the next reference. It is never told to stop, since that drops the robot."""
