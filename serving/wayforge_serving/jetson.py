@@ -22,7 +22,7 @@ from wayforge.contracts.robot import REASON_PERIOD
 from wayforge.models.acceleration import Call, accelerate, disagreement, export_graphs, made_up
 from wayforge.models.checkpoint import load_policy
 from wayforge.models.graphs import Engine, onnx_engine
-from wayforge.models.manifest import digest
+from wayforge.models.manifest import digest, digests
 from wayforge.models.onnx_session import CPU, onnx_runtime, open_session
 
 FORMAT_VERSION, MANIFEST = 1, "bundle.json"
@@ -47,8 +47,12 @@ def write_bundle(checkpoint: Path, tracker: Path, lineage: dict, folder: Path) -
         stacked = {key: np.stack([inputs[key] for inputs, _ in calls]) for key in calls[0][0]}
         np.savez(folder / f"graphs/{graph}.npz", np.stack([outputs for _, outputs in calls]), **stacked)  # type: ignore[arg-type]
     shutil.copytree(checkpoint, folder / "checkpoint")
-    files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
-    manifest = {"format_version": FORMAT_VERSION, "graphs": list(recordings), "lineage": lineage, "files": files}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "graphs": list(recordings),
+        "lineage": lineage,
+        "files": digests(folder),
+    }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 

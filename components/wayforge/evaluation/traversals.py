@@ -21,7 +21,7 @@ from wayforge.tasks.traverse import BODY, SUCCESS_RADIUS, Traversal
 
 FILM_RATE = 10  # Hz at which a record keeps the motion
 _DUCKED, _FALLING = 1.07, TRACKER_RATE  # m for the middle of the head; steps before a fall that do not count
-_ROAMING = 20.0  # m beyond the route's rectangle to which the building is solid for a policy
+ROAMING = 20.0  # m beyond the route's rectangle to which the building is solid for a policy
 
 
 def run_traversals(
@@ -34,7 +34,7 @@ def run_traversals(
     """A record for each episode. The expert's also say what the Track filter makes of it."""
     sites = {source: open_site(source, BODY, renderer) for source in {episode.scene for episode in episodes}}
     expert = isinstance(policy, str)
-    reach = NEAR_THE_ROUTE if expert else _ROAMING
+    reach = NEAR_THE_ROUTE if expert else ROAMING
     runs = [
         Crossing(Surroundings(sites[episode.scene], episode, reach), humanoid, terms, late=not expert)
         for episode in episodes

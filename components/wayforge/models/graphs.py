@@ -49,7 +49,7 @@ class Graph:
         axes = {name: {axis: f"{name}_{axis}" for axis in range(1 + (name in self.ragged))} for name in example}
         traced, tensors = _Positional(self, list(example)).eval(), tuple(map(torch.from_numpy, example.values()))
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():  # or attention takes a fused path
-            # Tracing takes a second, where the newer exporter takes twenty. Callers check the result on other shapes.
+            # Tracing takes about a second. Callers check the result on other shapes.
             torch.onnx.export(
                 traced, tensors, path, input_names=list(example), dynamic_axes=axes, opset_version=18, dynamo=False
             )

@@ -17,10 +17,13 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digests(folder: Path) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
 def write_manifest(folder: Path, description: dict) -> None:
-    files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
     (folder / MANIFEST).write_text(
-        json.dumps({"format_version": FORMAT_VERSION, **description, "files": files}, indent=1)
+        json.dumps({"format_version": FORMAT_VERSION, **description, "files": digests(folder)}, indent=1)
     )
 
 

@@ -13,6 +13,7 @@ from wayforge.contracts.frames import bearing, between, compose, to_world, wrap
 from wayforge.contracts.policy import Policy
 from wayforge.evaluation.benchmark import draw_episodes
 from wayforge.evaluation.pictures import MapPicture
+from wayforge.evaluation.traversals import ROAMING
 from wayforge.render.raycast import RayCaster
 from wayforge.render.renderer import Views
 from wayforge.robots.g1.appearance import photograph
@@ -24,7 +25,6 @@ from wayforge.tasks.traverse import BODY
 from wayforge_serving.panel.console import Console, Order, as_url
 from wayforge_serving.simulated import Simulated, SimulatedDisc, SimulatedG1
 
-_ROAMING = 20.0  # m around the suggested route to which the building is solid for the G1
 _CHASE = 640, 400  # pixels
 _AROUND = np.linspace(-np.pi, np.pi, 24, endpoint=False)
 
@@ -46,10 +46,8 @@ class Simulator(Console):
 
     def snapshot(self) -> dict:
         self.robot.advance()
-        if mishap := self.robot.mishap:
-            self._mishap = mishap
         if isinstance(self.robot, SimulatedG1):
-            return super().snapshot() | {"mishap": self._mishap, "chase": as_url(self._chase(self.robot))}
+            return super().snapshot() | {"mishap": self.robot.mishap, "chase": as_url(self._chase(self.robot))}
         if self.robot.mishap:  # its bumper
             self.runtime.stop("it touched something")
             self.robot.robot.contact = False  # type: ignore[attr-defined]
@@ -71,7 +69,7 @@ class Simulator(Console):
         if planar:
             robot, suggestion = SimulatedDisc(policy, site, episode, self._terms), {"goal": episode.goal}
         else:
-            around = Surroundings(site, episode, _ROAMING)
+            around = Surroundings(site, episode, ROAMING)
             robot, self._caster = (
                 SimulatedG1(policy, around, self._humanoid, self._terms),
                 RayCaster(around.course.scene.mesh),
@@ -89,7 +87,7 @@ class Simulator(Console):
             before.stop("it was reset")
             before.pilot.begin(None)
         super().__init__(robot.runtime)
-        self.robot, self._mishap, plan = robot, "", MapPicture(site.grid, body.radius, 1100)
+        self.robot, plan = robot, MapPicture(site.grid, body.radius, 1100)
         origin, *axes = plan.pixels(np.array([(0.0, 0), (1, 0), (0, 1)]))
         matrix = [*(np.array(axes) - origin).ravel(), *origin]
         self.setting |= suggestion | {
