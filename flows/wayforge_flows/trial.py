@@ -23,8 +23,9 @@ class Trial:
     episode_file: Path | None = None
     """Frozen episodes to use in place of drawn ones."""
 
-    def __call__(self) -> list[dict]:
-        policy = open_policy(self.policy, self.config.device, self.config.task)
+    def __call__(self, policy: Any = None) -> list[dict]:
+        """`policy` stands in for the one that is named."""
+        policy = policy or open_policy(self.policy, self.config.device, self.config.task)
         try:
             return self._points(policy) if self.config.task == "point" else self._traversals(policy)
         finally:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from wayforge.contracts.errors import InputError
+from wayforge.contracts.errors import InputError, isolated
 from wayforge.contracts.policy import EpisodeState
 from wayforge_serving import wire
 
@@ -37,7 +37,7 @@ class Fleet:
 
     def answer(self, requests: Sequence[Request]) -> list[wire.Tensors | Exception]:
         """At most one request for each robot. A bad one fails alone."""
-        answers = self._isolated(requests)
+        answers = isolated(lambda some: list(map(wire.pack_answer, self._together(some))), requests, fatal=())
         for request in requests:
             if request.end:
                 self._forget(request.robot)
@@ -46,12 +46,6 @@ class Fleet:
     def _forget(self, robot: int | str) -> None:
         self._states.pop(robot, None)
         self._heard.pop(robot, None)
-
-    def _isolated(self, requests: Sequence[Request]) -> list[wire.Tensors | Exception]:
-        try:
-            return [wire.pack_answer(answer) for answer in self._together(requests)]
-        except Exception as error:
-            return [error] if len(requests) == 1 else [self._isolated([request])[0] for request in requests]
 
     def _together(self, requests: Sequence[Request]) -> Sequence[Any]:
         seen, states = [wire.unpack(request.tensors) for request in requests], list(map(self._state, requests))

@@ -1,5 +1,6 @@
 """Makes a trained policy fast, and checks that it still computes the same."""
 
+import platform
 import warnings
 from collections import defaultdict
 from collections.abc import Collection
@@ -92,9 +93,11 @@ def accelerate(policy: Any, exported: Path | None, halved: bool | None = None) -
     policy.sight.capacity, backbone = _FRAMES, policy.sight.backbone
     on_gpu = policy.sight.graph.device.type == "cuda"
     halved = on_gpu if halved is None else halved
-    for layer in backbone.model.modules() if halved and not backbone.is_tiny else ():
-        if isinstance(layer, torch.nn.Linear):
+    for layer in () if backbone.is_tiny else backbone.model.modules():
+        if isinstance(layer, torch.nn.Linear) and halved:
             layer.bfloat16()  # once, where autocast would at every call
+        elif isinstance(layer, torch.nn.Linear) and not on_gpu and platform.machine() == "x86_64":
+            _pack(layer)
     for name, graph in policy.graphs.items():
         graph.halved = halved and not graph.portable
         if exported and not on_gpu and (exported / f"{name}.onnx").exists():
@@ -103,6 +106,12 @@ def accelerate(policy: Any, exported: Path | None, halved: bool | None = None) -
         if on_gpu:
             _capture(name, policy.graphs[name], calls)
     return policy
+
+
+def _pack(layer: Any) -> None:
+    """Float32 products by oneDNN, from a second copy of the weights. On AMD's CPUs, torch's own take twice as long."""
+    weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), None)
+    layer.forward = lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, weight, layer.bias, "none", [], "")
 
 
 def _on_the_cpu(file: Path) -> Engine:

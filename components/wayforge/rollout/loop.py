@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from wayforge.contracts.errors import InputError
-
 
 class Running(Protocol):
     """One episode in progress."""
@@ -22,16 +20,6 @@ class Running(Protocol):
 
 
 _Run = TypeVar("_Run", bound=Running)
-
-
-def isolated(ask: Callable[[Sequence[_Run]], Sequence[Any]], runs: Sequence[_Run]) -> list[Any]:
-    """A policy's answers for all runs. If it raises, each is asked again alone, so that only the one at fault fails."""
-    try:
-        return [answer for _, answer in zip(runs, ask(runs), strict=True)]
-    except InputError:
-        raise
-    except Exception as error:
-        return [error] if len(runs) == 1 else [isolated(ask, [run])[0] for run in runs]
 
 
 def drive(runs: Sequence[_Run], pilot: Callable[[Sequence[_Run], int], Sequence[Any]]) -> None:

@@ -6,10 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
+from wayforge.contracts.errors import isolated
 from wayforge.contracts.frames import to_body
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation, Policy
 from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
-from wayforge.rollout.loop import isolated
 from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import Terms
 

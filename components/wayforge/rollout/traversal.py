@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import isolated
 from wayforge.contracts.frames import between, compose
 from wayforge.contracts.motion import (
     CHUNK_FRAMES,
@@ -28,7 +29,6 @@ from wayforge.robots.g1.flaws import Flaws, find_flaws
 from wayforge.robots.g1.robot import G1
 from wayforge.robots.g1.tracker import open_tracker
 from wayforge.robots.odometry import Odometry
-from wayforge.rollout.loop import isolated
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.surroundings import Surroundings
 

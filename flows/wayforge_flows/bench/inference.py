@@ -10,21 +10,21 @@ import torch
 
 from wayforge.contracts.policy import EpisodeState
 from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
+from wayforge.evaluation.comparison import same
 from wayforge.models.checkpoint import load_policy, save_policy
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.whole_body.policy import WholeBodyPolicy
-from wayforge_flows.bench.recorded import STEPS, Recording, numbers_of
+from wayforge_flows.bench.recorded import STEPS, Recording
 from wayforge_flows.config import RunConfig
 from wayforge_serving.loading import load_fast
 
-_SAME = 1e-3  # m or rad
 _YOUNG, _OLD, _COMPARED = 20, 1000, 24  # steps
 
 
 class _Driver:
     def __init__(self, policy: Any, recording: Recording, robot: int = 0) -> None:
         self._policy, self._recording, self._robot, self._state = policy, recording, robot, EpisodeState(0)
-        self.seconds, self.actions = list[float](), list[np.ndarray]()
+        self.seconds, self.actions = list[float](), list[Any]()
 
     def step(self) -> None:
         seen, planar = self._recording.at(len(self.seconds), self._robot), self._recording.planar
@@ -33,7 +33,7 @@ class _Driver:
             self._state.remember(self._policy.reason([seen], [self._state])[0])
         (chunk,) = self._policy.act([seen], [self._state])
         self.seconds.append(time.perf_counter() - started)
-        self.actions.append(numbers_of(chunk))
+        self.actions.append(chunk)
 
 
 def _in_turn(drivers: list[_Driver], steps: int, block: int) -> None:
@@ -49,9 +49,11 @@ def _cases(name: str, checkpoint: Path, device: str, recording: Recording | None
     recording = recording or Recording(eager)
     ours, peer = _Driver(fast, recording), _Driver(eager, recording)
     _in_turn([ours, peer], STEPS, 20)
-    same = np.mean([np.abs(one - other).max() < _SAME for one, other in zip(ours.actions, peer.actions, strict=True)])
+    alike = np.mean(list(map(same, ours.actions, peer.actions)))
     mine, theirs = (1000 * np.mean(driver.seconds) for driver in (ours, peer))
-    cases = [{"name": f"{name}, {same:.0%} the same", "ours": mine, "peer": theirs, "unit": "ms a step", "same": same}]
+    cases = [
+        {"name": f"{name}, {alike:.0%} the same", "ours": mine, "peer": theirs, "unit": "ms a step", "same": alike}
+    ]
     if fast.sight.backbone.is_tiny or torch.cuda.is_available():
         young, old = _Driver(fast, recording, 1), _Driver(fast, recording, 2)
         _in_turn([young], _YOUNG - _COMPARED // 2, 1)

@@ -5,16 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
 from wayforge.evaluation.metrics import summarise
 from wayforge.robots.g1.config import BUNDLED
-from wayforge_flows.policies import checkpoint_folder
+from wayforge_flows.policies import checkpoint_folder, open_policy
 from wayforge_flows.stage import Stage, content
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.traverse import report_of
-
-_HAIR = 0.05  # m
 
 
 class Export(Stage):
@@ -61,16 +57,9 @@ class ExportJetson(Export):
         return {}
 
 
-def _alike(ours: dict, theirs: dict) -> bool:
-    """ONNX Runtime rounds differently from torch, so paths may part by a hair."""
-    if (ours["outcome"], len(ours["path"])) != (theirs["outcome"], len(theirs["path"])):
-        return False
-    return bool(np.abs(np.subtract(ours["path"], theirs["path"])[:, :2]).max() < _HAIR)
-
-
 class Drive(Stage):
     name, folder = "drive", "served"
-    sources = (*SIMULATION, "wayforge.models", "wayforge_serving")
+    sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation.comparison", "wayforge_serving")
 
     def settings(self) -> Any:
         return report_of(self.config)(self.config, self.workspace).settings(), self.config.evaluate.served_episodes
@@ -82,6 +71,7 @@ class Drive(Stage):
         return "unavailable" not in result
 
     def run_shard(self, index: int, work: Path) -> None:
+        from wayforge.evaluation.comparison import Compared
         from wayforge_serving.repository import current_release
         from wayforge_serving.server import TritonUnavailableError, triton
         from wayforge_serving.tether import ServerError, free_ports
@@ -94,10 +84,12 @@ class Drive(Stage):
         result: dict
         try:
             with triton(repository, ports, self.workspace / ".work/triton.log", self.config.device):
-                served = replace(local, policy=f"grpc://127.0.0.1:{ports[1]}")()
+                names = f"grpc://127.0.0.1:{ports[1]}", local.policy
+                both = Compared(*(open_policy(name, self.config.device, self.config.task) for name in names))
+                served = local(both)
         except (TritonUnavailableError, ServerError) as error:
             result = {"unavailable": str(error)}
         else:
-            same = sum(_alike(ours, theirs) for ours, theirs in zip(local(), served, strict=True))
+            same = sum(both.agreed.get(record["episode"]["seed"], False) and not record["error"] for record in served)
             result = summarise(served) | {"same_as_in_process": same}
         (work / "result.json").write_text(json.dumps(result))
