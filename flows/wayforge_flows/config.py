@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import yaml
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
@@ -16,10 +17,11 @@ from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms, Variation
-from wayforge.settings import Settings, explain
+from wayforge.settings import Settings, explain, read_yaml
 from wayforge.tasks.splits import SPLITS, SceneSet
 from wayforge.training.config import GrpoConfig, SftConfig
 from wayforge.training.tracker.config import TrackerTraining
+from wayforge.world.procedural.kinds import region_of
 
 DEFAULT_PRESET = "laptop"
 _PRESETS = resources.files("wayforge_flows") / "presets"
@@ -29,6 +31,8 @@ class Scenes(Settings):
     train: SceneSet = SceneSet(generated=1200, kinds=("home", "office", "warehouse", "home", "office", "floorplan"))
     validation: SceneSet = SceneSet(generated=100)
     test: SceneSet = SceneSet(generated=100)
+    site: str | None = None
+    """One imported scene, whose middle also trains, and whose two ends alone validate and test."""
 
     @model_validator(mode="after")
     def _none_empty(self) -> "Scenes":
@@ -59,12 +63,18 @@ class EvaluateConfig(Settings):
     served_episodes: PositiveInt = 24
     videos: NonNegativeInt = 4
     """Of the G1, in its report."""
+    stressed_episodes: NonNegativeInt = 0
+    """For each row of the report's table of robustness."""
+    logs: tuple[str, ...] = ()
+    """Datasets from `wayforge data import`. Their validation recordings gate, and their test ones are reported."""
 
 
 class RegistryConfig(Settings):
     name: str = Field(default="navigator", pattern=r"^[\w.-]+$")
     min_sr: float = Field(default=0.5, ge=0, le=1)
     """The validation success rate below which nothing becomes champion."""
+    max_waypoint_error: PositiveFloat | None = None
+    """On `evaluate.logs`, in metres. With or without it, a candidate may not be clearly worse than the champion."""
 
     @property
     def champion(self) -> str:
@@ -78,6 +88,8 @@ class RunConfig(Settings):
     """Processes, or threads while training. 0 is one for each core."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     renderer: Literal["cpu", "cuda"] = "cpu"
+    robot: str | None = None
+    """A profile's file or name. It sets `rig` and `body`, or for the traverse task `humanoid.rig`."""
     rig: Rig = Rig()
     body: Body = Body()
     humanoid: Humanoid = Humanoid()
@@ -101,10 +113,14 @@ class RunConfig(Settings):
         return self.task == "point" or bool(self.sft.whole_body.steps or self.sft.init)
 
     @model_validator(mode="after")
-    def _cameras_are_on_the_robot(self) -> "RunConfig":
-        for camera in self.rig.cameras:
-            if camera.elevation > self.body.height:
-                raise ValueError(f"camera {camera.name} is above the robot. Lower its elevation, or raise body.height")
+    def _consistent(self) -> "RunConfig":
+        self.rig.check_on(self.body)
+        if self.registry.max_waypoint_error and not self.evaluate.logs:
+            raise ValueError("registry.max_waypoint_error needs a dataset in evaluate.logs")
+        if self.task != "point" and any(
+            region_of(own)[1] for split in SPLITS for own in getattr(self.scenes, split).imported
+        ):
+            raise ValueError("only the point task can split a site by region")
         return self
 
 
@@ -133,10 +149,30 @@ def load_config(
     merged["humanoid"]["tracker"] = os.environ.get("WAYFORGE_TRACKER") or None
     for origin, layer in layers:
         _merge(merged, layer, origin)
+        if layer.get("robot"):
+            _merge(merged, _robot(str(layer["robot"]), merged["task"]), origin)
+            _merge(merged, layer, origin)  # what the layer says itself still holds
+    if isinstance(merged["scenes"], dict) and merged["scenes"]["site"]:
+        _share_site(merged["scenes"])
     try:
         return RunConfig.model_validate(merged), Path(workspace or Path("runs", preset))
     except ValidationError as error:
         raise InputError(f"the config{f' from {file}' if file else ''} is wrong. {explain(error)}") from error
+
+
+def _robot(name: str, task: str) -> dict:
+    from wayforge.robots.profile import read_profile
+
+    profile = read_profile(name)
+    cameras = {"rig": to_jsonable_python(profile.rig)}
+    return cameras | {"body": asdict(profile.body)} if task == "point" else {"humanoid": cameras}
+
+
+def _share_site(scenes: dict) -> None:
+    for split in SPLITS:
+        own, region = scenes[split], f"{Path(str(scenes['site'])).expanduser().absolute()}#{split}"
+        own["imported"] = list(dict.fromkeys([*(own["imported"] or ()), region]))
+        own["generated"] *= split == "train"
 
 
 def with_settings(config: RunConfig, changes: dict) -> RunConfig:
@@ -145,28 +181,8 @@ def with_settings(config: RunConfig, changes: dict) -> RunConfig:
     return RunConfig.model_validate(merged)
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML keeps the last of two equal keys, which would silently drop a whole section."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        keys = [key.value for key, _ in node.value]
-        for index, key in enumerate(keys):
-            if key in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {key} appears twice", problem_mark=node.value[index][0].start_mark
-                )
-        return super().construct_mapping(node, deep)
-
-
-def _parse(text: bytes | str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from error
-
-
 def _mapping(text: bytes, origin: str) -> dict:
-    parsed = _parse(text, origin) or {}
+    parsed = read_yaml(text, origin) or {}
     if not isinstance(parsed, dict):
         raise InputError(f"{origin} must hold `key: value` lines. `wayforge config` prints an example.")
     return parsed
@@ -176,7 +192,7 @@ def _nested(override: str) -> dict:
     key, equals, text = override.partition("=")
     if not equals:
         raise InputError(f"--set {override} has no value. Write it as KEY=VALUE, such as sft.slow.steps=100.")
-    value = _parse(text, f"--set {override}")
+    value = read_yaml(text, f"--set {override}")
     for name in reversed(key.strip().split(".")):
         value = {name: value}
     return value

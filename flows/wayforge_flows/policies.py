@@ -9,11 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.motion import MotionPolicy
 from wayforge.contracts.policy import Policy
 from wayforge.contracts.robot import Body
 from wayforge.models.manifest import TASKS, read_manifest
+from wayforge_flows.config import RunConfig
 
 BASELINES = ("expert", "straight")
 _REFERENCES = Path("data/checkpoints")
@@ -67,14 +69,23 @@ def pin(name: str, workspace: Path) -> str:
     return str(checkpoint_folder(name, workspace)) if name.startswith("models:/") else name
 
 
-def trained_body(name: str) -> Body | None:
-    """The robot that a checkpoint or a served policy was trained for."""
-    if Path(name).exists() and name not in BASELINES:
-        return Body(**read_manifest(Path(name))["body"])
-    if re.fullmatch(_URL, name):
+def fitted_to(name: str, config: RunConfig) -> RunConfig:
+    """The config with the body that a checkpoint or a served policy was trained for, unless it names another."""
+    if config.task != "point" or name in BASELINES:
+        return config
+    if Path(name).exists():
+        manifest = read_manifest(check_task(Path(name), config.task))
+        rig, body = Rig.from_dict(manifest["rig"]), Body(**manifest["body"])
+    elif re.fullmatch(_URL, name):
         with closing(open_policy(name, "cpu")) as served:
-            return served.body
-    return None
+            rig, body = served.rig, served.body
+    else:
+        return config
+    if config.robot and rig != config.rig:
+        raise InputError(
+            f"{name} has other cameras than {config.robot}. Adapt it with `wayforge run --preset finetune`."
+        )
+    return config.model_copy(update={"body": body}) if config.body == Body() and not config.robot else config
 
 
 def open_policy(name: str, device: str, task: str = "point") -> Any:

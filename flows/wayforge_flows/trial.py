@@ -6,6 +6,7 @@ from typing import Any
 
 from wayforge.contracts.robot import Body
 from wayforge.robots.g1.config import Humanoid
+from wayforge.world.procedural.kinds import region_of
 from wayforge_flows.config import RunConfig
 from wayforge_flows.policies import open_policy
 
@@ -68,6 +69,17 @@ def trials(
     return [Trial(config, policy, tuple(sources), count, part, control, episode_file) for part in parts]
 
 
+def stress_trials(config: RunConfig, policy: str, count: int) -> dict[str, list[Trial]]:
+    """The same test episodes under each disturbance."""
+    from wayforge.evaluation.robustness import stressed
+
+    sources = config.scenes.test.sources("test", config.seed)
+    return {
+        name: trials(config.model_copy(update={"terms": terms}), policy, sources, count)
+        for name, terms in stressed(config.terms).items()
+    }
+
+
 def conditions(config: RunConfig) -> dict:
     """What made a score."""
     robot = (
@@ -75,7 +87,8 @@ def conditions(config: RunConfig) -> dict:
         if config.task == "point"
         else robot_conditions(config.humanoid)
     )
-    return robot | config.model_dump(mode="json", include={"task", "renderer", "terms", "seed"})
+    split = "region" if any(region_of(source)[1] for source in config.scenes.test.imported) else "scene"
+    return robot | {"split_by": split} | config.model_dump(mode="json", include={"task", "renderer", "terms", "seed"})
 
 
 def robot_conditions(humanoid: Humanoid) -> dict:

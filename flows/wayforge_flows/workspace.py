@@ -45,6 +45,7 @@ def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict)
             "registry": results["register"],
             "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
         }
+    summary |= {key: results["report"][key] for key in ("logs", "robustness") if results["report"].get(key)}
     if "posttrain" in results:
         summary["pixel_safety"] = results["posttrain"]["safety"]
     publish(workspace, "report.html", (workspace / "evaluation/report.html").read_text("utf-8"))

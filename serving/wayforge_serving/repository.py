@@ -45,7 +45,7 @@ def deploy(checkpoint: Path, repository: Path) -> str:
     with FileLock(releases / "lock"):
         before = current_release(repository) if (releases / "current").exists() else release
         if before != release:
-            served = json.loads((before / "checkpoint" / MANIFEST).read_bytes())
+            served = read_manifest(before / "checkpoint")
             if changed := [meaning for key, meaning in _FIXED.items() if manifest[key] != served[key]]:
                 raise InputError(
                     f"{checkpoint} differs from what is being served in its {' and '.join(changed)}, so connected "

@@ -8,7 +8,7 @@ import numpy as np
 
 from wayforge.contracts.motion import TRACKER_RATE, planar
 from wayforge.robots.g1.config import Humanoid
-from wayforge.robots.planar import PlanarRobot
+from wayforge.robots.planar import TICK, PlanarRobot
 from wayforge.rollout.terms import Terms
 from wayforge.rollout.traversal import Crossing
 from wayforge.tasks.point import Episode
@@ -82,7 +82,8 @@ class SimulatedDisc(Simulated):
         return self.site.look(self._rig, self.pose[None])[0], self.robot.odometry
 
     def _move(self, command: Velocity) -> None:
-        self.robot.move(PERIOD * np.array(command))
+        for _ in range(round(PERIOD / TICK)):
+            self.robot.drive(command)
 
 
 class SimulatedG1(Simulated):

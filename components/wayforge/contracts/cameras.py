@@ -12,6 +12,7 @@ import numpy as np
 
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import bearing
+from wayforge.contracts.robot import Body
 
 UNSEEN = -1
 FARTHEST = 8.0  # m; stands for the ground distance of a pixel at or above the horizon
@@ -20,7 +21,7 @@ RANGE_COLUMNS, RANGE_LIMIT = 24, 8.0  # free distance is labelled in this many s
 
 @dataclass(frozen=True)
 class Camera:
-    """One camera on the robot's vertical axis. Angles are in radians; pitch is positive downwards."""
+    """One ideal camera. Angles are in radians; pitch is positive downwards."""
 
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
 
@@ -32,6 +33,9 @@ class Camera:
     """Horizontal field of view."""
     centre_row: float = 0.1875
     """The principal point as a share of the height: 0.5 for a whole image, less for one with its top cropped."""
+    forward: float = 0.0
+    left: float = 0.0
+    """From the robot's vertical axis."""
 
     def __post_init__(self) -> None:
         if not (self.name.isascii() and self.name.isidentifier()):
@@ -77,6 +81,11 @@ class Rig:
         return np.array([(camera.yaw, camera.pitch, camera.elevation) for camera in self.cameras])
 
     @cached_property
+    def offsets(self) -> np.ndarray:
+        """[V, 2]: where each camera is in the body frame."""
+        return np.array([(camera.forward, camera.left) for camera in self.cameras], float)
+
+    @cached_property
     def intrinsics(self) -> np.ndarray:
         """[V, 3]: focal length, cx and cy in pixels. The first pixel's centre is at (0.5, 0.5)."""
         half = self.width / 2
@@ -85,8 +94,8 @@ class Rig:
     @cached_property
     def mirror(self) -> np.ndarray | None:
         """For each camera, the one that takes its place in a mirrored world; None if the rig is not symmetric."""
-        optics = np.hstack([self.mounts, self.intrinsics])
-        twins = np.isclose(optics[:, None] * [-1, 1, 1, 1, 1, 1], optics[None]).all(-1)
+        optics = np.hstack([self.mounts, self.intrinsics, self.offsets])
+        twins = np.isclose(optics[:, None] * [-1, 1, 1, 1, 1, 1, 1, -1], optics[None]).all(-1)
         return twins.argmax(1) if twins.any(1).all() else None
 
     def check(self, images: np.ndarray) -> None:
@@ -97,6 +106,14 @@ class Rig:
                 f"this checkpoint needs uint8 images of shape {expected} from cameras {self.names}, and got "
                 f"{images.dtype} {images.shape}. Send those, or train with your own `rig`."
             )
+
+    def check_on(self, body: Body) -> None:
+        """A camera outside the body would see through the walls that it passes."""
+        for camera in self.cameras:
+            if camera.elevation > body.height:
+                raise ValueError(f"camera {camera.name} is above the robot. Lower its elevation, or raise body.height")
+            if np.hypot(camera.forward, camera.left) > body.radius:
+                raise ValueError(f"camera {camera.name} is outside the robot's footprint. Raise body.radius")
 
     def rays(self, pixels: np.ndarray, mounts: np.ndarray | None = None) -> np.ndarray:
         """Body-frame directions [N, 3] through pixels [N, 3], of unit depth. `mounts` is [N, 3]: each pixel's own."""
@@ -116,6 +133,7 @@ class Rig:
         drop = self.mounts[known[:, 0].astype(int), 2]
         run = np.hypot(rays[:, 0], rays[:, 1])
         points = rays[:, :2] * (drop / np.maximum(-rays[:, 2], drop * run / FARTHEST))[:, None]
+        points += self.offsets[known[:, 0].astype(int)]
         angle = (2 * pixels[:, 1] - 1) * np.pi
         return np.where(pixels[:, :1] >= 0, points, np.column_stack([np.cos(angle), np.sin(angle)]))
 
@@ -126,7 +144,8 @@ class Rig:
         """
         mounts = self.mounts if mounts is None else mounts
         axes = optical_axes(mounts)
-        optical = np.einsum("ni,vij->jnv", points, axes[:, :2]) - (mounts[:, 2:] * axes[:, 2]).T[:, None]
+        optical = np.einsum("nvi,vij->jnv", points[:, None] - self.offsets, axes[:, :2])
+        optical -= (mounts[:, 2:] * axes[:, 2]).T[:, None]
         focal, cx, cy = self.intrinsics.T
         depth = np.maximum(optical[2], 1e-9)
         u, v = (focal * optical[0] / depth + cx) / self.width, (focal * optical[1] / depth + cy) / self.height

@@ -14,6 +14,7 @@ from wayforge.data.reader import Frames
 from wayforge.tasks.site import Ground
 
 _NEAR_WALL = 0.7  # m; a view that is closer than this to something may rightly be all one colour
+_FASTEST = 8.0  # m/s; a driver is not held to the profile, but odometry that says more is in other units
 
 
 def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
@@ -32,14 +33,15 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
         frames = Frames(folder, [number])
         if len(frames) != expected["frames"]:
             raise ValueError(f"it has {len(frames)} frames, not {expected['frames']}")
-        grounds = {index: description.ground(index) for index in np.unique(frames["scene_index"])}
+        present = np.unique(frames["scene_index"])
+        grounds = {} if description.recorded else {index: description.ground(index) for index in present}
         tables = _measure_frames(folder, frames, grounds)
     except (OSError, ValueError, LookupError, pa.ArrowException) as error:
         return {"files": pd.DataFrame([file | {"schema_problem": str(error)}])}
     scenes = [
-        {"name": description.scenes[index], "split": expected["split"], "fingerprint": ground.fingerprint}
+        {"name": description.scenes[index], "split": expected["split"], "fingerprint": description.fingerprints[index]}
         | {"episodes": np.unique(frames["episode_index"][frames["scene_index"] == index]).tolist()}
-        for index, ground in grounds.items()
+        for index in present
     ]
     return {"files": pd.DataFrame([file]), "scenes": pd.DataFrame(scenes), **tables}
 
@@ -48,15 +50,16 @@ def _measure_frames(folder: Path, frames: Frames, grounds: dict[int, Ground]) ->
     numeric = [name for name, feature in frames.description.features.items() if feature["dtype"] != "image"]
     not_finite = sum((~np.isfinite(frames[name])).reshape(len(frames), -1).sum(1) for name in numeric)
     flat = np.array([_flat_views(frames, row) for row in range(len(frames))])
+    # One view may rightly be filled by a curtain or a plain floor, but never all through an episode.
+    always = pd.DataFrame(flat).groupby(frames["episode_index"]).transform("all").to_numpy()
     if frames.description.task == "point":
         own = _measure_waypoints(frames, grounds, np.equal(not_finite, 0))
-        blank = (flat & (np.median(frames["world.ranges"], axis=-1) > _NEAR_WALL)).sum(1)
+        far = np.median(frames["world.ranges"], axis=-1) > _NEAR_WALL
+        blank = (always if frames.description.recorded else flat & far).sum(1)
     else:
         from wayforge.data.motion_measures import measure_motions
 
-        # One view may rightly be filled by a curtain or a plain floor, but never all through an episode.
         own = measure_motions(folder, frames)
-        always = pd.DataFrame(flat).groupby(frames["episode_index"]).transform("all").to_numpy()
         blank = (always | flat.all(1, keepdims=True)).sum(1)
     common = {
         "values_not_finite": not_finite,
@@ -82,10 +85,11 @@ def _measure_waypoints(frames: Frames, grounds: dict[int, Ground], finite: np.nd
             rig, frames["world.pose"][here], frames["world.mounts"][here], pixel[here]
         )
     strides = np.linalg.norm(np.diff(action[..., :2], axis=1, prepend=0), axis=-1)
+    limit = _FASTEST if frames.description.recorded else body.max_speed
     return {
         "pixel_in_image": in_image,
         "pixel_clearance_in_radii": clearance / body.radius,
-        "stride_over_limit": strides.max(1) / (body.max_speed * CONTROL_PERIOD),
+        "stride_over_limit": strides.max(1) / (limit * CONTROL_PERIOD),
         "heading_norm_error": np.abs(np.linalg.norm(action[..., 2:4], axis=-1) - 1).max(1),
         "arrive_is_binary": np.isin(action[..., 4], (0, 1)).all(1),
         "goal_distance": np.linalg.norm(frames["observation.goal"], axis=1),

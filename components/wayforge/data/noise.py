@@ -39,6 +39,14 @@ class Noise(Settings):
     """The greatest age, in seconds, of the decision that the fast system is given."""
     mirror: bool = True
     """Flip half the samples, if the rig is symmetric."""
+    degraded: Share = 0
+    """The share of the planar robot's samples that get blur, another exposure and noise, each up to these amounts."""
+    blur: NonNegativeFloat = 1.0
+    """Pixels."""
+    exposure: float = Field(default=1.5, ge=1)
+    """A factor, either way."""
+    grain: NonNegativeFloat = 10.0
+    """Grey levels."""
 
 
 def drift_goals(goals: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,7 @@ from wayforge.data.noise import Noise, drift_goals
 from wayforge.data.reader import Frames, flipped
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput, SlowInput
+from wayforge.render.degradation import degraded
 
 
 class Samples:
@@ -71,6 +72,10 @@ class Samples:
     def _views(self, rows: np.ndarray) -> np.ndarray:
         images = self.frames.images(rows)
         images[self._flipped] = flipped(images[self._flipped][:, self._twins])
+        noise, rng = self.noise, self.rng
+        for row in np.flatnonzero(rng.random(len(rows)) < noise.degraded) if noise.degraded else ():
+            blur, stops, grain = rng.uniform((0, -1, 0), (noise.blur, 1, noise.grain))
+            images[row] = degraded(images[row], blur, noise.exposure**stops, grain, rng)
         return images
 
     def _history(self, wanted: np.ndarray) -> np.ndarray:

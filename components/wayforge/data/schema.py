@@ -25,7 +25,7 @@ def image_key(camera: str) -> str:
     return f"observation.images.{camera}"
 
 
-def features(rig: Rig, task: str) -> dict[str, dict]:
+def features(rig: Rig, task: str, recorded: bool = False) -> dict[str, dict]:
     """LeRobot's description of each column. `world.*` is privileged: labels and rewards may read it, inputs may not."""
 
     def feature(dtype: str, *shape: int, names: str = "") -> dict:
@@ -59,6 +59,7 @@ def features(rig: Rig, task: str) -> dict[str, dict]:
             for name in rig.names
         },
         **(point if task == "point" else traverse),
+        **({"world.times": feature("float64", 2, names="frame pixel")} if recorded else {}),
         "timestamp": feature("float32", 1),
         **{
             name: feature("int64", 1) for name in ("scene_index", "frame_index", "episode_index", "index", "task_index")
@@ -106,10 +107,12 @@ class Description:
     task: str = "point"
     robot: dict = field(default_factory=dict)
     """For the G1: whether physics checked its motions, behind which tracker, and its model."""
+    recorded: bool = False
+    """It comes from a robot's logs, so its `scenes` are recordings, and have no geometry."""
 
     @property
     def features(self) -> dict[str, dict]:
-        return features(self.rig, self.task)
+        return features(self.rig, self.task, self.recorded)
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
@@ -117,7 +120,9 @@ class Description:
         try:
             stored = json.loads(path.read_bytes())
         except (OSError, ValueError) as error:
-            raise InputError(f"{folder} is not a whole Wayforge dataset ({error}). Run `wayforge generate`.") from error
+            raise InputError(
+                f"{folder} is not a whole Wayforge dataset ({error}). `wayforge generate` and `data import` write them."
+            ) from error
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has dataset format {stored['format_version']}. Upgrade Wayforge to read it.")
         return cls(
@@ -128,6 +133,7 @@ class Description:
             stored["files"],
             stored["task"],
             stored["robot"],
+            stored.get("recorded", False),
         )
 
     def ground(self, scene: int) -> Ground:

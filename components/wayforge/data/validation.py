@@ -13,17 +13,20 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
+from wayforge.data.measures import measure_file
+from wayforge.data.schema import Description
+
 _MOST_NAMED = 20
 
 
 def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
     """A sentence for each expectation that failed, naming the episodes at fault. `docs/index.html` has the detail."""
     if "scenes" in tables:
-        tables = tables | {
-            "scenes": tables["scenes"].assign(
-                splits=tables["scenes"].groupby("fingerprint")["split"].transform("nunique")
-            )
-        }
+        # The regions of one site share it rightly, as long as each is in the split of its name.
+        scenes = tables["scenes"]
+        whole, _, region = (column for _, column in scenes["fingerprint"].str.partition("#").items())
+        used = scenes["split"].mask(region == scenes["split"], "regions")
+        tables = tables | {"scenes": scenes.assign(splits=used.groupby(whole).transform("nunique"))}
     site = {
         "class_name": "SiteBuilder",
         "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": str(docs.resolve())},
@@ -60,6 +63,14 @@ def validate_tables(tables: dict[str, pd.DataFrame], docs: Path) -> list[str]:
                 failures.append(f"Expected: {result.expectation_config.description}. Broken by {culprits}.")
     context.build_data_docs()
     return failures
+
+
+def validate_dataset(folder: Path, docs: Path) -> list[str]:
+    parts = [measure_file(folder, number) for number in range(len(Description.read(folder).files))]
+    names = dict.fromkeys(name for part in parts for name in part)
+    return validate_tables(
+        {name: pd.concat([part[name] for part in parts if name in part], ignore_index=True) for name in names}, docs
+    )
 
 
 def _name(table: str, rows: pd.DataFrame) -> str:

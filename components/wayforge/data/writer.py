@@ -19,9 +19,11 @@ _JPEG_QUALITY = 90
 _QUANTILES = (1, 10, 50, 90, 99)
 
 
-def write_shard(path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]], task: str) -> None:
+def write_shard(
+    path: Path, rig: Rig, demonstrations: Iterable[tuple[int, Demonstration]], task: str, recorded: bool = False
+) -> None:
     """Write (scene index, demonstration) pairs, with episodes and frames numbered from zero."""
-    features, frames, shapes, instructions = schema.features(rig, task), 0, {}, []
+    features, frames, shapes, instructions = schema.features(rig, task, recorded), 0, {}, []
     tables = [pa.table({name: schema.to_arrow([], feature) for name, feature in features.items()})]
     for episode, (scene, shown) in enumerate(demonstrations):
         steps = np.arange(len(shown.images))

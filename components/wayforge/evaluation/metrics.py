@@ -14,6 +14,13 @@ def wilson(hits: float, count: int) -> tuple[float, float]:
     return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
+def normal(values: list[float]) -> tuple[float, float]:
+    """For the mean of values that are not negative."""
+    mean = fmean(values)
+    half = _Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else mean
+    return max(mean - half, 0.0), mean + half
+
+
 def summarise(records: list[dict]) -> dict:
     """Rates with Wilson intervals, and SPL and NE with normal ones. Traverse episodes are also scored by obstacle."""
     outcomes = [record["outcome"] for record in records]
@@ -31,7 +38,5 @@ def _scores(records: list[dict]) -> dict:
     values = {name: [float(record[name]) for record in records] for name in (*rates, *MEANS)}
     means = {name: fmean(column) for name, column in values.items()}
     intervals = {name: wilson(sum(values[name]), count) for name in rates}
-    for name in MEANS:
-        half = _Z * stdev(values[name]) / math.sqrt(count) if count > 1 else means[name]
-        intervals[name] = max(means[name] - half, 0.0), means[name] + half
+    intervals |= {name: normal(values[name]) for name in MEANS}
     return {"episodes": count, **means, "intervals": intervals}

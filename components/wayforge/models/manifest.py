@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from dataclasses import asdict
 from pathlib import Path
 
+from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.robot import Body
 
 FORMAT_VERSION = 1
 MANIFEST = "wayforge.json"
@@ -28,7 +31,7 @@ def write_manifest(folder: Path, description: dict) -> None:
 
 
 def read_manifest(folder: Path) -> dict:
-    """The description of a checkpoint, once all its files are found intact."""
+    """The description of a checkpoint, once all its files are found intact. Its rig and body have every field."""
     fix = "Copy it again, run `dvc pull`, or retrain."
     if not (folder / MANIFEST).is_file():
         raise InputError(
@@ -46,4 +49,4 @@ def read_manifest(folder: Path) -> dict:
     for name, expected in files:
         if not (folder / name).is_file() or digest(folder / name) != expected:
             raise InputError(f"the checkpoint is damaged: {folder / name} is missing, cut short or changed. {fix}")
-    return manifest
+    return manifest | {"rig": asdict(Rig.from_dict(manifest["rig"])), "body": asdict(Body(**manifest["body"]))}

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wayforge.contracts.cameras import Rig, optical_axes
+from wayforge.contracts.frames import to_world
 from wayforge.machine import cores
 from wayforge.render.resolve import Scratch, draw_views, new_scratch
 from wayforge.render.surfaces import pack
@@ -46,7 +47,7 @@ def rig_views(rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gai
     at = np.repeat(poses, len(rig.cameras), axis=0)
     turned = np.tile(rig.mounts, (len(poses), 1)) if mounts is None else mounts.reshape(-1, 3).copy()
     turned[:, 0] += at[:, 2]
-    at[:, 2] = turned[:, 2]
+    at[:, :2], at[:, 2] = to_world(at, np.tile(rig.offsets, (len(poses), 1))), turned[:, 2]
     exposure = np.ones_like(at) if gains is None else gains.reshape(-1, 3)
     return Views(at, optical_axes(turned), np.tile(rig.intrinsics, (len(poses), 1)), exposure, rig.width, rig.height)
 

@@ -18,6 +18,9 @@ class OdometryNoise(Settings):
     yaw: NonNegativeFloat = 0.002
     """Radians after one metre or one radian."""
 
+    def times(self, factor: float) -> "OdometryNoise":
+        return OdometryNoise(**{name: factor * spread for name, spread in self})
+
 
 class Odometry:
     """Its frame is the robot's first pose, so nothing that it reports reveals the world frame."""

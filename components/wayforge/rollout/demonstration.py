@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, RANGE_LIMIT, Rig
-from wayforge.contracts.frames import compose, to_body, wrap
+from wayforge.contracts.frames import compose, to_body, to_world, wrap
 from wayforge.contracts.policy import ActionChunk
 from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.rollout.loop import drive
@@ -14,6 +14,7 @@ from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import STEPS_A_FRAME, Terms, Variation
 from wayforge.tasks.point import Episode, Expert
 from wayforge.tasks.site import Site
+from wayforge.world.sources import fingerprint_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Demonstration:
 def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
     rng = np.random.default_rng([episode.seed, 1])
     limit = min(terms.step_limit, int(12 * episode.geodesic) + 30)
-    run = Run(site, episode, terms.model_copy(update={"step_limit": limit}))
+    latency, drift = np.random.default_rng([episode.seed, 2]).uniform((0, 1), (variation.latency, variation.drift))
+    changes = {"step_limit": limit, "ideal": True, "odometry": terms.odometry.times(drift)}
+    run = Run(site, episode, terms.model_copy(update=changes))
     driver = _Driver(run, variation, rng)
     drive([run], driver)
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
@@ -38,6 +41,7 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
     mounts, gains = vary_cameras(rig, len(poses), variation, rng)
     bearings = rig.column_bearings(RANGE_COLUMNS) + (mounts - rig.mounts)[:, :1]
     all_mounts = np.broadcast_to(mounts, gains.shape)
+    seen_from = np.array([run.pose_at(frame * STEPS_A_FRAME - latency / CONTROL_PERIOD) for frame in range(len(poses))])
     columns = {
         "observation.state": odometry,
         "observation.goal": to_body(poses, np.array(episode.goal)),
@@ -47,12 +51,16 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
         "affordance.pixel": rig.pixels_of(points, mounts),
         "affordance.intent": rig.pixels_of(intents, mounts),
         "world.ranges": np.array(
-            [site.grid.ranges(pose[:2], bearings.ravel() + pose[2], RANGE_LIMIT) for pose in poses]
+            [
+                site.grid.ranges(eye, own + yaw, RANGE_LIMIT)
+                for eyes, yaw in zip(to_world(seen_from[:, None], rig.offsets), seen_from[:, 2], strict=True)
+                for eye, own in zip(eyes, bearings, strict=True)
+            ]
         ),
         "world.pose": poses,
         "world.mounts": all_mounts,
     }
-    return Demonstration(site.look(rig, poses, all_mounts, gains), columns, site.scene.fingerprint)
+    return Demonstration(site.look(rig, seen_from, all_mounts, gains), columns, fingerprint_of(site.source, site.scene))
 
 
 def vary_cameras(
@@ -82,6 +90,7 @@ class _Driver:
         places, costs = places[picked], costs[picked]
         to_goal, to_start = np.linalg.norm(places - goal, axis=1), np.linalg.norm(places - start, axis=1)
         misleading = (costs > 2 * to_goal + 3) & (to_start > 2) & (to_goal < np.linalg.norm(start - goal))
+        misleading &= run.site.holds(places)
         if not misleading.any():
             return None
         return Expert(run.site, places[misleading][np.argmin((to_goal + 0.5 * to_start)[misleading])])

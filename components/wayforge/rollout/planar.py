@@ -1,15 +1,17 @@
 """The planar robot in the closed loop, and its expert."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from wayforge.contracts.frames import between
+from wayforge.contracts.follower import Follower, Velocity
+from wayforge.contracts.frames import between, compose
 from wayforge.contracts.policy import ActionChunk
 from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.contracts.scheduler import ChunkScheduler
-from wayforge.robots.planar import PlanarRobot
+from wayforge.robots.planar import TICK, PlanarRobot
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.point import Episode, Expert
 from wayforge.tasks.site import Site
@@ -20,7 +22,9 @@ class Run:
 
     def __init__(self, site: Site, episode: Episode, terms: Terms) -> None:
         self.site, self.episode, self._step_limit = site, episode, terms.step_limit
-        self.robot = PlanarRobot(site.body, site.grid, np.array(episode.start), terms.odometry, episode.seed)
+        body = site.body.ideal if terms.ideal else site.body
+        self.robot = PlanarRobot(body, site.grid, np.array(episode.start), terms.odometry, episode.seed)
+        self._follower = None if body == body.ideal else Follower(body)
         self.scheduler = ChunkScheduler()
         self.poses = [self.robot.pose]
         self.stopped = False
@@ -42,10 +46,26 @@ class Run:
         self.scheduler.submit(chunk)
 
     def advance(self, step: int) -> None:
-        if due := self.scheduler.target(step * CONTROL_PERIOD):
+        due = self.scheduler.target(step * CONTROL_PERIOD)
+        self.stopped = bool(due and due[1])
+        if self._follower:
+            self._follow(self._follower, self.scheduler.chunk if due else None, step * CONTROL_PERIOD)
+        elif due:
             self.robot.move(between(self.robot.odometry, due[0]))
-            self.stopped = due[1]
         self.poses.append(self.robot.pose)
+
+    def pose_at(self, steps: float) -> np.ndarray:
+        """Where it was after that many control periods, or else at its start."""
+        steps = max(steps, 0)
+        before, after = self.poses[math.floor(steps)], self.poses[math.ceil(steps)]
+        return before if before is after else compose(before, steps % 1 * between(before, after))
+
+    def _follow(self, follower: Follower, chunk: ActionChunk | None, start: float) -> None:
+        """A robot that has stopped is judged where it comes to rest."""
+        for now in start + np.arange(0, CONTROL_PERIOD, TICK):
+            self.robot.drive(follower.command(chunk, self.robot.odometry, now, now))
+        while self.stopped and max(map(abs, self.robot.velocity)) > 0.01:
+            self.robot.drive(Velocity())
 
 
 def expert_pilot(runs: Sequence[Run], step: int) -> list[ActionChunk]:

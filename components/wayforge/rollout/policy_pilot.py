@@ -6,12 +6,15 @@ from itertools import groupby
 
 import numpy as np
 
+from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import isolated
 from wayforge.contracts.frames import to_body
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation, Policy
 from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
+from wayforge.render.degradation import degraded
 from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import Terms
+from wayforge.tasks.site import Site
 
 _BLIND = np.zeros((0, 0, 0, 3), np.uint8)
 
@@ -32,12 +35,24 @@ class PolicyPilot:
         observations = []
         for site, group in groupby(runs, lambda run: run.site):
             here = list(group)
-            poses = np.array([run.robot.pose for run in here])
-            images = site.look(self.policy.rig, poses) if self.policy.rig else [_BLIND] * len(here)
+            images = self._look(site, self.policy.rig, here, step) if self.policy.rig else [_BLIND] * len(here)
             goals = to_body(np.array([run.episode.start for run in here]), np.array([run.episode.goal for run in here]))
             for run, views, goal in zip(here, images, goals, strict=True):
                 observations.append(Observation(step * CONTROL_PERIOD, views, run.robot.odometry.copy(), goal))
         return observations
+
+    def _look(self, site: Site, rig: Rig, runs: list[Run], step: int) -> list[np.ndarray]:
+        faults, mounts = self.terms.disturbance, None
+        poses = np.array([run.pose_at(step - faults.latency / CONTROL_PERIOD) for run in runs])
+        if faults.mounting:
+            ways = np.array(
+                [np.random.default_rng([run.episode.seed, 2]).choice([-1, 1], rig.mounts.shape) for run in runs]
+            )
+            mounts = rig.mounts + ways * [faults.mounting, faults.mounting, 0]
+        return [
+            degraded(views, faults.blur, faults.exposure, faults.grain, [run.episode.seed, 3, step])
+            for run, views in zip(runs, site.look(rig, poses, mounts), strict=True)
+        ]
 
     def _answer(self, runs: Sequence[Run], observations: list[Observation], step: int) -> Sequence[ActionChunk]:
         states = [self._states.setdefault(run, EpisodeState(run.episode.seed)) for run in runs]

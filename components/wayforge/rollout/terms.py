@@ -2,12 +2,27 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from wayforge.robots.odometry import OdometryNoise
 from wayforge.settings import Settings
 
 STEPS_A_FRAME = 2  # demonstrations keep every second step, since neighbours teach little more
+
+
+class Disturbance(Settings):
+    """Faults of the planar robot's cameras, which the policy is not told of."""
+
+    blur: NonNegativeFloat = 0
+    """Gaussian, in pixels."""
+    exposure: PositiveFloat = 1
+    """A factor on brightness."""
+    grain: NonNegativeFloat = 0
+    """Noise, in grey levels of 255."""
+    mounting: float = Field(default=0, ge=0, le=0.5)
+    """Radians by which each camera is off in both yaw and pitch, either way."""
+    latency: float = Field(default=0, ge=0, le=2)
+    """Seconds by which the pictures are older than the odometry."""
 
 
 class Terms(Settings):
@@ -18,6 +33,9 @@ class Terms(Settings):
     motion_latency: Literal[0, 100, 200, 300] = 200
     """Milliseconds from a whole-body policy's observation to the arrival of its chunk."""
     odometry: OdometryNoise = OdometryNoise()
+    disturbance: Disturbance = Disturbance()
+    ideal: bool = False
+    """The planar robot goes straight to each waypoint, whatever its lag, its accelerations and its side speed."""
 
 
 class Variation(Settings):
@@ -36,3 +54,7 @@ class Variation(Settings):
     mount_angle: float = Field(default=0.02, ge=0, le=0.3)
     """The greatest error in a camera's yaw and pitch, in radians."""
     mount_height: float = Field(default=0.025, ge=0, le=0.3)
+    latency: float = Field(default=0, ge=0, le=1)
+    """The most seconds by which the planar robot's pictures are older than its odometry."""
+    drift: float = Field(default=1, ge=1, le=20)
+    """The most by which an episode multiplies its odometry's noise."""

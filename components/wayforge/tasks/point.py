@@ -52,7 +52,7 @@ def sample_episodes(site: Site, numbers: range, seed: int) -> list[Episode]:
     grid, radius = site.grid, site.body.radius
     rows, columns = np.nonzero(grid.main_space(radius) & (grid.room * grid.resolution > radius + _END_GAP))
     spots = grid.to_world(np.column_stack([columns, rows]) + 0.5)
-    episodes = []
+    episodes, spots = [], spots[site.holds(spots)]
     for number in numbers:
         rng = np.random.default_rng([seed, number, len(spots)])
         demands = (_IN_TURN[number % 3], _ANY, _OBSTRUCTED) if len(spots) else ()
@@ -72,12 +72,13 @@ def _try_goal(site: Site, spots: np.ndarray, demand: _Demand, rng: np.random.Gen
     starts, estimate = CostField(site.grid, goal, radius, 0, demand.longest).nodes()
     straight = np.hypot(*(starts - goal).T)
     in_range = (estimate >= demand.shortest) & (estimate <= demand.longest * 1.05)
-    likely = np.flatnonzero(in_range & (estimate >= (demand.detour + 0.02) * straight))
+    likely = np.flatnonzero(in_range & site.holds(starts) & (estimate >= (demand.detour + 0.02) * straight))
     for index in rng.choice(likely, min(len(likely), 4), replace=False):
         if site.grid.clearance(starts[index : index + 1])[0] > radius + _END_GAP:
             route = plan_route(site.grid, starts[index], goal, radius)
             geodesic = route_length(route)
-            if len(route) > 2 and max(demand.shortest, demand.detour * straight[index]) <= geodesic <= demand.longest:
+            bends = len(route) > 2 and site.holds(route).all()
+            if bends and max(demand.shortest, demand.detour * straight[index]) <= geodesic <= demand.longest:
                 start = (float(starts[index, 0]), float(starts[index, 1]), rng.uniform(-np.pi, np.pi))
                 return Episode(site.source, start, tuple(goal.tolist()), geodesic, int(rng.integers(2**31)))
     return None

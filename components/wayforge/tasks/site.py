@@ -5,13 +5,16 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from wayforge.contracts.cameras import Rig
+from wayforge.contracts.frames import to_world
 from wayforge.contracts.robot import Body
 from wayforge.render.raycast import RayCaster
 from wayforge.render.renderer import Device, Renderer, rig_views
 from wayforge.world.footprint import STEP_HEIGHT
-from wayforge.world.procedural.kinds import is_generated
+from wayforge.world.procedural.kinds import is_generated, region_of
 from wayforge.world.scene import Scene
-from wayforge.world.sources import open_scene
+from wayforge.world.sources import fingerprint_of, open_scene
+
+_HELD_OUT = 0.25  # of a single site's floor, at each end
 
 
 class Site:
@@ -19,6 +22,23 @@ class Site:
         self.source, self.body, self._device, self._threads = source, body, device, threads
         self.scene = open_scene(source)
         self.grid = self.scene.walkability(body.height).refined()
+
+    @cached_property
+    def _strip(self) -> tuple[np.ndarray, float, float]:
+        """The direction in which the site is longest, and where along it this region starts and ends."""
+        places = self.grid.to_world(np.argwhere(self.grid.main_space(Body.radius))[:, ::-1] + 0.5)
+        axis = np.linalg.eigh(np.cov(places.T))[1][:, -1]
+        axis *= np.sign(axis[np.abs(axis).argmax()])
+        edges = [-np.inf, *np.quantile(places @ axis, (_HELD_OUT, 1 - _HELD_OUT)), np.inf]
+        first = ("validation", "train", "test").index(region_of(self.source)[1])
+        return axis, edges[first], edges[first + 1]
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Whether points [N, 2] are in the region that `source` names, such as `scenes/lab#test`. Each is convex."""
+        if not region_of(self.source)[1]:
+            return np.ones(len(points), bool)
+        axis, start, end = self._strip
+        return (points @ axis >= start) & (points @ axis < end)
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -54,14 +74,17 @@ class Ground:
     def __init__(self, source: str, body: Body) -> None:
         scene = open_scene(source)
         self.grid, self._caster = scene.walkability(body.height).refined(), RayCaster(scene.mesh)
-        self.fingerprint = scene.fingerprint
+        self.fingerprint = fingerprint_of(source, scene)
 
     def pixel_clearance(self, rig: Rig, poses: np.ndarray, mounts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Back-project pixels [N, 3] through the scene's depth, and return each point's metres from blocked ground.
 
         It is 0 for a pixel that shows anything but floor. `poses` is [N, 3] and `mounts` is [N, V, 3].
         """
-        own = mounts[np.arange(len(pixels)), pixels[:, 0].astype(int)].astype(float)
+        view = pixels[:, 0].astype(int)
+        own = mounts[np.arange(len(pixels)), view].astype(float)
         own[:, 0] += poses[:, 2]
-        points = self._caster.cast(np.column_stack([poses[:, :2], own[:, 2]]), rig.rays(pixels, own))
+        points = self._caster.cast(
+            np.column_stack([to_world(poses, rig.offsets[view]), own[:, 2]]), rig.rays(pixels, own)
+        )
         return np.where(np.abs(points[:, 2]) <= STEP_HEIGHT, self.grid.clearance(points[:, :2]), 0.0)

@@ -29,7 +29,8 @@ def batches(
             )
         if data.rig != rig:
             raise InputError(
-                f"{folder} was recorded with {data.rig}, and the model has {rig}. Use the same `rig` for both."
+                f"{folder} was recorded with {data.rig}, and the model has {rig}. "
+                "Use the same `robot` or `rig` for both, or sft.new_cameras to move a checkpoint to them."
             )
     streams = [Stream(folder, seed, upsampling) for folder in datasets]
     weights = np.array(list(datasets.values())) / sum(datasets.values())

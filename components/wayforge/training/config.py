@@ -29,8 +29,18 @@ class SftConfig(Settings):
     noise: Noise = Noise()
     init: str | None = None
     """A checkpoint folder or `models:/` URI to continue from. Its own model config is used."""
+    new_cameras: bool = False
+    """Let `init` have other cameras than `rig`. What it knows is carried over to the nearest directions."""
     datasets: dict[str, PositiveFloat] = {}
-    """More dataset folders to mix in, each with its weight; the generated one weighs 1."""
+    """More dataset folders to mix in, each with its weight."""
+    generated: NonNegativeFloat = 1
+    """The weight of the generated one."""
+
+    @model_validator(mode="after")
+    def _some_data(self) -> "SftConfig":
+        if not (self.generated or self.datasets):
+            raise ValueError("with sft.generated at 0, name a dataset in sft.datasets")
+        return self
 
 
 class RewardConfig(Settings):

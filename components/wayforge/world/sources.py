@@ -3,12 +3,18 @@
 from pathlib import Path
 
 from wayforge.world.procedural.buildings import generate_scene
-from wayforge.world.procedural.kinds import is_generated
+from wayforge.world.procedural.kinds import is_generated, region_of
 from wayforge.world.scene import Scene, load_scene
 
 
 def open_scene(source: str) -> Scene:
-    if is_generated(source):
-        kind, seed = source.split(":")
+    whole, _ = region_of(source)
+    if is_generated(whole):
+        kind, seed = whole.split(":")
         return generate_scene(kind, int(seed))
-    return load_scene(Path(source))
+    return load_scene(Path(whole))
+
+
+def fingerprint_of(source: str, scene: Scene) -> str:
+    """The scene's, and then the region if `source` names one."""
+    return scene.fingerprint + source.removeprefix(region_of(source)[0])

@@ -1,4 +1,4 @@
-"""`wayforge evaluate` and `ablate`."""
+"""`wayforge evaluate`, `stress` and `ablate`."""
 
 import json
 from pathlib import Path
@@ -25,6 +25,10 @@ def evaluate(
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes. By default, generated test scenes.")
     ] = None,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH ...", help="Score in open loop: on a dataset's test split, or on recordings."),
+    ] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="300 by default.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     control: Annotated[
@@ -43,15 +47,17 @@ def evaluate(
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Score a policy in closed loop."""
+    """Score a policy in closed loop, or against a robot's recordings."""
     from wayforge.evaluation.metrics import summarise
     from wayforge.machine import cores
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers
-    from wayforge_flows.policies import pin, trained_body
+    from wayforge_flows.policies import fitted_to, pin
     from wayforge_flows.trial import conditions, trials
 
-    if context.args and not scenes:
+    if logs and (scenes or episodes or control or episode_file or save_episodes or records):
+        raise InputError("--logs fixes the episodes, and drives none. Leave out the options of the closed loop.")
+    if context.args and not (scenes or logs):
         raise InputError(f"unexpected argument {context.args[0]}. Scene folders go after --scenes.")
     if episode_file and (scenes or episodes):
         raise InputError("--episode-file fixes the scenes and the episodes. Leave out --scenes and --episodes.")
@@ -63,8 +69,11 @@ def evaluate(
             f"--control {control} is for {'the expert' if needs[1] else 'a policy'} of the {needs[0]} task."
         )
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
-    if settings.task == "point" and settings.body == type(settings.body)():
-        settings = settings.model_copy(update={"body": trained_body(policy) or settings.body})
+    if logs:
+        from wayforge_flows.logs import open_loop
+
+        return _print_errors(open_loop(settings, policy, [*logs, *context.args], "test"), as_json)
+    settings = fitted_to(policy, settings)
     test = settings.scenes.test
     if scenes:
         test = test.model_copy(update={"generated": 0, "imported": tuple(map(str, [*scenes, *context.args]))})
@@ -74,6 +83,7 @@ def evaluate(
         from wayforge.evaluation.benchmark import load_episodes
 
         count = len(load_episodes(episode_file, settings.task))
+    settings = settings.model_copy(update={"scenes": settings.scenes.model_copy(update={"test": test})})
     batches = trials(settings, policy, test.sources("test", settings.seed), count, control, episode_file)
     with Workers(min(settings.workers or cores(), len(batches))) as workers:
         results = [record for batch in workers.run(batches) for record in batch]
@@ -101,6 +111,8 @@ def evaluate(
     print(
         f"{len(results)} episodes: " + ", ".join(f"{number} {outcome}" for outcome, number in score["outcomes"].items())
     )
+    if score["split_by"] == "region":
+        print("They are in one region of a site, whose others may have been trained on.")
     kinds = score.get("by_kind", {})
     if kinds:
         print(f"{score['robot']:<40}" + "".join(f"{kind:>8}" for kind in kinds))
@@ -109,6 +121,51 @@ def evaluate(
             f"{name.upper():<16}{score[name]:6.3f}  ({low:.3f} to {high:.3f})"
             + "".join(f"{own[name]:8.3f}" for own in kinds.values())
         )
+
+
+def _print_errors(score: dict, as_json: bool) -> None:
+    from wayforge.evaluation.open_loop import ERRORS
+
+    lines = [f"{score['episodes']} episodes in {score['recordings']} recordings"]
+    lines += [
+        "{:<16}{:6.3f} {:<4} ({:.3f} to {:.3f})".format(name, score[name], unit, *score["intervals"][name])
+        for name, unit in ERRORS.items()
+    ]
+    print(json.dumps(score) if as_json else "\n".join(lines))
+
+
+@app.command()
+def stress(
+    policy: Annotated[str, typer.Option(help="As for evaluate.")],
+    episodes: Annotated[int, typer.Option(min=1, help="For each row.")] = 100,
+    as_json: Json = False,
+    preset: Preset = None,
+    workspace: Workspace = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Score a point-goal policy under blur, exposure, noise, mounting error, latency and odometry drift."""
+    from wayforge.evaluation.metrics import summarise
+    from wayforge.machine import cores
+    from wayforge_flows.config import load_config
+    from wayforge_flows.executor import Workers
+    from wayforge_flows.policies import fitted_to, pin
+    from wayforge_flows.trial import stress_trials
+
+    settings, folder = load_config(preset, config, [*(overrides or []), "task=point"], workspace)
+    policy, scores = pin(policy, folder), {}
+    with Workers(settings.workers or cores()) as workers:
+        for name, batches in stress_trials(fitted_to(policy, settings), policy, episodes).items():
+            scores[name] = score = summarise([record for batch in workers.run(batches) for record in batch])
+            if not as_json:
+                print(
+                    "{:<26} SR {:6.1%} ({:.1%} to {:.1%})  CR {:5.1%}".format(
+                        name, score["sr"], *score["intervals"]["sr"], score["cr"]
+                    ),
+                    flush=True,
+                )
+    if as_json:
+        print(json.dumps(scores))
 
 
 @app.command()

@@ -9,7 +9,7 @@ from typer import Option
 Preset = Annotated[
     str | None,
     Option(
-        help="laptop (the default), smoke, smolvlm, humanoid, smoke-humanoid, traverse, tango or abot-n1-edge.",
+        help="laptop (the default), smoke, finetune, smolvlm, humanoid, smoke-humanoid, traverse, tango, abot-n1-edge.",
         show_default=False,
     ),
 ]

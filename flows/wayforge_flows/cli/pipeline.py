@@ -20,6 +20,10 @@ def run(
     score = summary["evaluation"][settings.task]
     low, high = score["intervals"]["sr"]
     print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
+    if score["split_by"] == "region":
+        print("Those are in one region of the site, and it trained in another.")
+    if logs := summary.get("logs"):
+        print(f"Waypoint error {logs['waypoint_error']:.3f} m on {logs['recordings']} held-out recordings.")
     if not settings.trains:
         kept, tried = (summary["generated"][key] for key in ("episodes", "tried"))
         print(f"That is the expert on the {score['robot']}. The dataset keeps {kept} of {tried} motions.")

@@ -42,7 +42,7 @@ def doctor(as_json: Json = False) -> None:
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "grpo", "pet", "tracker", "inference", "serve"],
+    name: Literal["render", "grpo", "pet", "tracker", "inference", "serve", "import"],
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
     ] = None,
@@ -60,6 +60,10 @@ def bench(
         from wayforge_flows.bench.render import measure
 
         cases = measure([*(scenes or []), *map(Path, context.args)])
+    elif name == "import":
+        from wayforge_flows.bench.logs import measure_import
+
+        cases = measure_import()
     elif name == "pet":
         from wayforge_flows.bench.pet import measure_pet
 

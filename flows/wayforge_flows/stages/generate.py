@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wayforge.tasks.splits import SceneSet
+from wayforge.world.procedural.kinds import region_of
 from wayforge_flows.stage import Stage
 from wayforge_flows.trial import robot_conditions
 
@@ -16,7 +17,7 @@ SIMULATION = tuple(
 
 
 def imported_files(*sets: SceneSet) -> list[Path]:
-    return [Path(folder, "scene.npz") for scenes in sets for folder in scenes.imported]
+    return [Path(region_of(folder)[0], "scene.npz") for scenes in sets for folder in scenes.imported]
 
 
 class Generate(Stage):

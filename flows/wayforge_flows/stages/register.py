@@ -1,12 +1,15 @@
 """Records the run in MLflow, registers its checkpoints, and moves `champion` if the gate allows."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import MEANS, RATES, summarise
+from wayforge.models.manifest import read_manifest
 from wayforge_flows.stage import Stage, content, fingerprint
 from wayforge_flows.stages.generate import Generate, imported_files
 from wayforge_flows.stages.score import Gate, curves, trainers
@@ -17,6 +20,8 @@ from wayforge_flows.stages.validate import Validate
 if TYPE_CHECKING:
     from wayforge_flows.registry import Registry
 
+_LEEWAY = 1.05  # times the champion's waypoint error
+
 
 def objection(sr: float, finite: bool, min_sr: float, champion_sr: float | None) -> str | None:
     """Why a checkpoint with validation success rate `sr` may not become champion."""
@@ -26,6 +31,16 @@ def objection(sr: float, finite: bool, min_sr: float, champion_sr: float | None)
         return f"its validation SR of {sr:.1%} is under registry.min_sr ({min_sr:.1%})"
     if champion_sr is not None and sr < champion_sr:
         return f"its validation SR of {sr:.1%} is under the champion's {champion_sr:.1%}"
+    return None
+
+
+def objection_from_logs(error: float, most: float | None, champion_error: float | None) -> str | None:
+    """The same for its waypoint error on the validation recordings."""
+    said = f"its waypoint error of {error:.3f} m on the recordings is over"
+    if not error <= (most or math.inf):
+        return f"{said} registry.max_waypoint_error ({most} m)"
+    if champion_error is not None and error > _LEEWAY * champion_error:
+        return f"{said} the champion's {champion_error:.3f} m"
     return None
 
 
@@ -83,6 +98,9 @@ class Register(Stage):
         refusal = objection(
             verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol)
         )
+        if verdict["logs"] and not refusal:
+            most = self.config.registry.max_waypoint_error
+            refusal = objection_from_logs(verdict["logs"]["waypoint_error"], most, self._champion_error(registry))
         if not refusal:
             registry.promote(name, versions[chosen])
         result = {
@@ -105,8 +123,19 @@ class Register(Stage):
         for split, stage in (("validation", Gate), ("test", report_of(self.config))):
             for subject, score in self.result_of(stage)["scores"].items():
                 metrics += [(f"{split}/{subject}/{key}", score[key], 0) for key in RATES + MEANS]
+            if logs := self.result_of(stage).get("logs"):
+                metrics += [(f"{split}/logs/{key}", logs[key], 0) for key in logs["intervals"]]
         safety = self.result_of(Posttrain)["safety"] if "grpo" in trainers(self.config) else {}
         return metrics + [(f"test/{name}/unsafe_pixels", own["unsafe"], 0) for name, own in safety.items()]
+
+    def _champion_error(self, registry: "Registry") -> float | None:
+        """None if there is no champion with these cameras."""
+        if not registry.champion(self.config.registry.name):
+            return None
+        checkpoint = registry.checkpoint(self.config.registry.champion)
+        if Rig.from_dict(read_manifest(checkpoint)["rig"]) != self.config.rig:
+            return None
+        return (Gate(self.config, self.workspace).on_logs(checkpoint) or {})["waypoint_error"]
 
     def _champion_sr(self, registry: "Registry", protocol: str) -> float | None:
         """The champion's success rate on this run's validation episodes, driven now unless it is on record."""

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 from wayforge.evaluation.metrics import summarise
 from wayforge.tasks.splits import SceneSet, Split
 from wayforge_flows.config import RunConfig
+from wayforge_flows.logs import open_loop
 from wayforge_flows.stage import Stage
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.train import Posttrain, Train
-from wayforge_flows.trial import Trial, trials
+from wayforge_flows.trial import Trial, conditions, stress_trials, trials
 
 
 def trainers(config: RunConfig) -> dict[str, type[Stage]]:
@@ -24,7 +25,7 @@ class Scoring(Stage):
     """Its output has a `<name>.json` of episode records for each thing scored."""
 
     split: ClassVar[Split]
-    sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation", "wayforge_flows.trial")
+    sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation", "wayforge.data.reader", "wayforge_flows.trial")
 
     @abstractmethod
     def subjects(self) -> dict[str, list[Trial]]: ...
@@ -41,7 +42,12 @@ class Scoring(Stage):
 
     def inputs(self) -> list[Path]:
         robot = self.config.humanoid.files if self.config.task == "traverse" else []
-        return [*map(self.output_of, trainers(self.config).values()), *imported_files(self.scenes), *robot]
+        trained = map(self.output_of, trainers(self.config).values())
+        return [*trained, *imported_files(self.scenes), *robot, *map(Path, self.config.evaluate.logs)]
+
+    def on_logs(self, checkpoint: Path) -> dict | None:
+        logs = self.config.evaluate.logs
+        return open_loop(self.config, checkpoint, logs, self.split) if logs else None
 
     def checkpoint(self, name: str) -> Path:
         return self.output_of(trainers(self.config)[name]) / "policy"
@@ -84,14 +90,15 @@ class Gate(Scoring):
 
     def finalise(self, work: Path, output: Path) -> dict:
         scores = {name: summarise(own) for name, own in self.gather(work, output).items()}
-        return {
-            "scores": scores,
-            "chosen": choose(scores, self.result_of(Posttrain)["finite"]) if "grpo" in scores else "sft",
-        }
+        chosen = choose(scores, self.result_of(Posttrain)["finite"]) if "grpo" in scores else "sft"
+        return {"scores": scores, "chosen": chosen, "logs": self.on_logs(self.checkpoint(chosen))}
 
 
 class Report(Scoring):
     name, folder, split, tasks = "report", "evaluation", "test", ("point",)
+
+    def settings(self) -> Any:
+        return self.config.evaluate.stressed_episodes, *super().settings()
 
     def inputs(self) -> list[Path]:
         return [*super().inputs(), self.output_of(Gate)]
@@ -102,7 +109,12 @@ class Report(Scoring):
             **{name: self.trials_of(self.checkpoint(name)) for name in ("grpo", "sft")},
             **{control: self.trials_of(chosen, control) for control in ("no-pixel", "shuffled-images")},
             **{baseline: self.trials_of(baseline) for baseline in ("straight", "expert")},
+            **self._stressed(chosen),
         }
+
+    def _stressed(self, checkpoint: Path) -> dict[str, list[Trial]]:
+        count = self.config.evaluate.stressed_episodes
+        return stress_trials(self.config, str(checkpoint), count) if count else {}
 
     def finalise(self, work: Path, output: Path) -> dict:
         from wayforge.contracts.cameras import Rig
@@ -111,21 +123,23 @@ class Report(Scoring):
 
         records, gate, config = self.gather(work, output), self.result_of(Gate), self.config
         chosen, scores = gate["chosen"], {name: summarise(own) for name, own in records.items()}
-        facts = {
-            "scores": scores,
+        robustness = {name: scores.pop(name) for name in self._stressed(self.checkpoint(chosen))}
+        result = {"scores": scores, "robustness": robustness, "logs": self.on_logs(self.checkpoint(chosen))}
+        facts = result | {
+            "split_by": conditions(config)["split_by"],
             "chosen": chosen,
             "validation": gate["scores"],
             "safety": self.result_of(Posttrain)["safety"],
             "scene_count": len({record["episode"]["scene"] for record in records[chosen]}),
             "terms": config.terms,
-            "radius": config.body.radius,
+            "body": config.body,
             "renderer": config.renderer,
         }
         rig = Rig.from_dict(read_manifest(self.checkpoint(chosen))["rig"])
         (output / "report.html").write_text(
             render_report(facts, curves(self), records[chosen], rig, config.body), "utf-8"
         )
-        return {"scores": scores}
+        return result
 
 
 def curves(stage: Stage) -> dict[str, list[dict]]:

@@ -54,6 +54,7 @@ class Train(_Training):
         "wayforge.contracts",
         "wayforge.models",
         "wayforge.data",
+        "wayforge.render.degradation",
         "wayforge.tasks.instructions",
         *(f"wayforge.training.{module}" for module in ("batches", "fitting", "session", "sft", "whole_body")),
     )
@@ -89,6 +90,12 @@ class Train(_Training):
         if self.config.sft.init:
             policy = load_policy(self._init())
             policy.body = data.body
+        if policy and policy.rig != data.rig and self.config.sft.new_cameras:
+            from wayforge.models.slow_fast.refitting import refitted
+
+            if self.config.task != "point":
+                raise InputError("sft.new_cameras is for the point task. Train the whole-body model anew for them.")
+            policy = refitted(policy, self._init(), data.rig, data.body)
         policy, curves = (
             self._slow_fast(work, policy, data) if self.config.task == "point" else self._whole_body(work, policy)
         )

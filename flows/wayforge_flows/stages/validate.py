@@ -11,9 +11,9 @@ from wayforge_flows.stages.generate import SIMULATION, Generate, imported_files
 
 def training_sets(stage: Stage) -> dict[Path, float]:
     """Each dataset that trains, with its weight."""
-    return {stage.output_of(Generate): 1.0} | {
-        Path(folder): weight for folder, weight in stage.config.sft.datasets.items()
-    }
+    sft = stage.config.sft
+    weights = {stage.output_of(Generate): sft.generated} | {Path(own): weight for own, weight in sft.datasets.items()}
+    return {folder: weight for folder, weight in weights.items() if weight}
 
 
 class Validate(Stage):
@@ -24,13 +24,18 @@ class Validate(Stage):
         return self.config.seed, self.config.scenes.validation, self.config.scenes.test
 
     def inputs(self) -> list[Path]:
-        return [*training_sets(self), *imported_files(self.config.scenes.validation, self.config.scenes.test)]
+        return [*self._datasets(), *imported_files(self.config.scenes.validation, self.config.scenes.test)]
+
+    def _datasets(self) -> list[Path]:
+        return list(
+            dict.fromkeys([self.output_of(Generate), *training_sets(self), *map(Path, self.config.evaluate.logs)])
+        )
 
     def _files(self) -> list[tuple[Path, int]]:
         from wayforge.data.schema import Description
 
         return [
-            (folder, number) for folder in training_sets(self) for number in range(len(Description.read(folder).files))
+            (folder, number) for folder in self._datasets() for number in range(len(Description.read(folder).files))
         ]
 
     def plan(self) -> int:
@@ -47,13 +52,13 @@ class Validate(Stage):
         import pandas as pd
 
         from wayforge.data.validation import validate_tables
-        from wayforge.world.sources import open_scene
+        from wayforge.world.sources import fingerprint_of, open_scene
 
         parts: dict[str, list] = {"scenes": []}
         for path in sorted(work.glob("*.parquet")):
             parts.setdefault(path.name.split("-")[0], []).append(pd.read_parquet(path))
         held_out = [
-            {"name": source, "split": split, "fingerprint": open_scene(source).fingerprint, "episodes": []}
+            {"name": source, "split": split, "fingerprint": fingerprint_of(source, open_scene(source)), "episodes": []}
             for split in ("validation", "test")
             for source in getattr(self.config.scenes, split).sources(split, self.config.seed)
         ]

@@ -5,17 +5,22 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.follower import Velocity
 from wayforge.contracts.frames import between
 from wayforge.contracts.motion import TRACKER_RATE
 from wayforge.contracts.policy import Policy
 from wayforge_serving.runtime.motion import MotionPilot
 from wayforge_serving.runtime.pilot import FaultError, Limits, Pilot, Sensed
 from wayforge_serving.runtime.planar import WaypointPilot
+
+if TYPE_CHECKING:
+    from wayforge.robots.profile import Profile
 
 Status = Literal["idle", "running", "paused", "arrived", "stopped"]
 _MOVED = 0.1  # m or rad after which a camera must show something new
@@ -29,10 +34,20 @@ class Runtime:
 
     def __init__(
         self, policy: Any, output: Callable[[Any], None], limits: Limits | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = time.monotonic, robot: "Profile | Path | str | None" = None,
+        record: Path | str | None = None,
     ) -> None:  # fmt: skip
+        """With a `robot`'s profile, it is given that robot's own pictures. `record` is a new MCAP file."""
         self.rig, self.limits, self.clock, self._output = policy.rig, limits or Limits(), clock, output
-        self.pilot: Pilot = (WaypointPilot if isinstance(policy, Policy) else MotionPilot)(policy, self.limits)
+        self._hardware = None
+        if robot or record:
+            from wayforge_serving.runtime.hardware import Hardware
+
+            self._hardware = Hardware(policy, robot, record, clock)
+        body = self._hardware.body if self._hardware else None
+        self.pilot: Pilot = (
+            WaypointPilot(policy, self.limits, body) if isinstance(policy, Policy) else MotionPilot(policy, self.limits)
+        )
         self.status: Status = "idle"
         self.reason = ""
         """Why it stopped."""
@@ -53,10 +68,15 @@ class Runtime:
 
     def observe(self, images: np.ndarray | Sequence[np.ndarray], state: Any, age: float = 0.0) -> None:
         """The rig's views, and the odometry pose or the G1's frame, as they were `age` seconds ago."""
-        sensed = Sensed(self.clock() - max(age, 0), np.array(images), np.array(state, float))
+        taken = self.clock() - max(age, 0)
+        sensed = Sensed(
+            taken, self._hardware.views(images) if self._hardware else np.array(images), np.array(state, float)
+        )
         self.rig.check(sensed.images)
         if sensed.state.shape != (self.pilot.state_size,) or not np.isfinite([*sensed.state, sensed.time]).all():
             raise InputError(f"the robot's state must be {self.pilot.state_size} finite numbers")
+        if self._hardware:
+            self._hardware.record(images, self.pilot.pose(sensed.state), taken)
         with self._lock:
             before, news = self.sensed, (sensed.time, self.pilot.pose(sensed.state))
             if not before or sensed.time >= before.time:
@@ -110,6 +130,8 @@ class Runtime:
                 except Exception as error:
                     self._halt("stopped", str(error))
             command = self.pilot.command(now, self.sensed)
+        if self.running and isinstance(command, Velocity) and self._hardware and self._hardware.recorder:
+            self._hardware.recorder.command(command, self._hardware.now())
         try:
             if command is not None:
                 self._output(command)
@@ -125,6 +147,12 @@ class Runtime:
         self.stop("the program ended")
         self._closing.set()
         self._thread.join()
+        self.close()
+
+    def close(self) -> None:
+        """Finish the recording. Leaving the `with` block does this."""
+        if self._hardware and self._hardware.recorder:
+            self._hardware.recorder.close()
 
     def _control(self) -> None:
         due, done = time.monotonic(), False

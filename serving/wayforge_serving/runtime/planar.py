@@ -1,31 +1,33 @@
 """The slow-fast model's waypoints as velocities."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from wayforge.contracts.cameras import UNSEEN
-from wayforge.contracts.frames import bearing, between, to_world
+from wayforge.contracts.follower import Follower, Velocity
+from wayforge.contracts.frames import bearing, to_world
 from wayforge.contracts.policy import ActionChunk, Decision, Observation
-from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD
+from wayforge.contracts.robot import CONTROL_PERIOD, REASON_PERIOD, Body
 from wayforge.contracts.scheduler import ChunkScheduler
-from wayforge_serving.runtime.pilot import Call, FaultError, Pilot, Sensed
+from wayforge_serving.runtime.pilot import Call, FaultError, Limits, Pilot, Sensed
 
 _EARLY = 0.011  # s by which a call may come before it is due, since ticks fall where they will
 
 
-class Velocity(NamedTuple):
-    """In the body frame: m/s, m/s and rad/s."""
-
-    forward: float = 0.0
-    left: float = 0.0
-    turn: float = 0.0
-
-
 class WaypointPilot(Pilot):
     state_size = 3
-    _scheduler = ChunkScheduler()  # an empty one
+
+    def __init__(self, policy: Any, limits: Limits, body: Body | None = None) -> None:
+        super().__init__(policy, limits)
+        body = body or getattr(policy, "body", Body(max_speed=limits.speed, max_turn_rate=limits.turn_rate))
+        speed, turn_rate = min(body.max_speed, limits.speed), min(body.max_turn_rate, limits.turn_rate)
+        self._scheduler, self._follower = (
+            ChunkScheduler(),
+            Follower(replace(body, max_speed=speed, max_turn_rate=turn_rate)),
+        )
 
     def pose(self, state: np.ndarray) -> np.ndarray:
         return state
@@ -36,7 +38,7 @@ class WaypointPilot(Pilot):
 
     def halt(self, now: float, sensed: Sensed) -> None:
         super().halt(now, sensed)
-        self._scheduler = ChunkScheduler()
+        self._scheduler, self._follower = ChunkScheduler(), Follower(self._follower.body)
 
     def step(self, now: float, sensed: Sensed) -> bool:
         if answered := self._answered("slow"):
@@ -75,14 +77,10 @@ class WaypointPilot(Pilot):
             )
 
     def command(self, now: float, sensed: Sensed | None) -> Velocity:
-        if not sensed or not (due := self._scheduler.target(sensed.time)):
+        """A halt is a zero at once, and not a ramp: the base brakes as hard as it can."""
+        if not sensed or not self._scheduler.target(sensed.time):
             return Velocity()
-        forward, left, turn = (between(sensed.state, due[0]) / CONTROL_PERIOD).tolist()
-        speed, turn_rate = self.limits.speed, self.limits.turn_rate
-        if body := getattr(self.policy, "body", None):
-            speed, turn_rate = min(speed, body.max_speed), min(turn_rate, body.max_turn_rate)
-        share = speed / max(math.hypot(forward, left), speed)
-        return Velocity(forward * share, left * share, min(max(turn, -turn_rate), turn_rate))
+        return self._follower.command(self._scheduler.chunk, sensed.state, sensed.time, now)
 
     def plan(self, now: float) -> np.ndarray:
         chunk = self._scheduler.chunk

@@ -54,9 +54,9 @@ class FastSystem(nn.Module):
             return {"action": torch.cat([guess[..., :4] * self.scale, guess[..., 4:]], -1)}
         if hidden.log_ranges is not None and ranges is not None:
             # Near obstacles are the ones that get hit, so they weigh more.
-            target = ranges.flatten(1).clamp(min=0.15)
+            target, known = ranges.flatten(1).clamp(min=0.15), ranges.flatten(1) > 0  # a real log has none
             errors = functional.smooth_l1_loss(hidden.log_ranges, target.log(), beta=0.05, reduction="none")
-            losses["range_loss"] = 3 * (errors / target.sqrt()).mean()
+            losses["range_loss"] = 3 * (known * errors / target.sqrt()).mean()
         return losses | {"loss": torch.stack(list(losses.values())).sum()}
 
     def _query(self, hidden: Hidden, label: torch.Tensor | None) -> _Result:

@@ -21,7 +21,7 @@ class SlowSystem:
         """Wraps a trained `backbone`, or starts the one that `config` names."""
         self.vocabulary = Vocabulary(rig, config.slow.columns, config.slow.rows)
         if backbone is None and config.slow.backbone == TINY:
-            backbone = build_tiny(config.slow, self.vocabulary, first_image_position=1 + 2 * (2 + len(config.trail)))
+            backbone = build_tiny(config.slow, self.vocabulary, len(config.trail))
         elif backbone is None:
             backbone = Backbone.load(config.slow.backbone, **config.slow.processor)
             backbone.add_tokens(self.vocabulary.tokens)

@@ -15,17 +15,22 @@ _HARMONICS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 _OPT_POSITION_OFFSET = 2
 
 
-def build_tiny(config: SlowConfig, vocabulary: Vocabulary, first_image_position: int) -> Backbone:
+def build_tiny(config: SlowConfig, vocabulary: Vocabulary, trail: int) -> Backbone:
     words = {token: index for index, token in enumerate(SPECIAL + vocabulary.tokens)}
     core = Tokenizer(models.WordLevel(words, unk_token="<unknown>"))
     backbone = tiny_vlm(core, vocabulary.tokens, config.width, config.layers, vocabulary.rig.height)
-    _start_smooth(backbone.model, words, vocabulary, first_image_position)
+    _start_smooth(backbone.model, words, vocabulary, trail)
     return backbone
+
+
+def image_positions(model: LlavaForConditionalGeneration, trail: int) -> torch.Tensor:
+    """The embeddings of a prompt's positions from its first image on. The task and `2 + trail` points come before."""
+    return model.model.language_model.decoder.embed_positions.weight[_OPT_POSITION_OFFSET + 1 + 2 * (2 + trail) :]
 
 
 @torch.no_grad()
 def _start_smooth(
-    model: LlavaForConditionalGeneration, words: dict[str, int], vocabulary: Vocabulary, first_image: int
+    model: LlavaForConditionalGeneration, words: dict[str, int], vocabulary: Vocabulary, trail: int
 ) -> None:
     """Start neighbouring bins alike, and give each image position the code of the bearing that it shows."""
     width = model.config.text_config.hidden_size
@@ -44,6 +49,6 @@ def _start_smooth(
     ):
         ids = [words[token] for token in tokens]
         inputs[ids], outputs[ids] = 0.3 * code(angles, basis), 0.06 * code(angles, basis)
-    positions = model.model.language_model.decoder.embed_positions.weight[_OPT_POSITION_OFFSET:].normal_(0, 0.2)
+    model.model.language_model.decoder.embed_positions.weight[_OPT_POSITION_OFFSET:].normal_(0, 0.2)
     strips = vocabulary.rig.column_bearings(TOKENS).ravel()
-    positions[first_image : first_image + len(strips)] = 0.3 * code(strips, around)
+    image_positions(model, trail)[: len(strips)] = 0.3 * code(strips, around)

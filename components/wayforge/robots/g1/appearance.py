@@ -33,7 +33,7 @@ def head_views(mjcf: str | None, rig: Rig, frames: np.ndarray, mounts: np.ndarra
     model = bare_model(mjcf)
     torso, upright = model.body(TORSO).id, link_poses(mjcf, model.qpos0[None])[0][0]
     positions, rotations = (poses[:, torso, None] for poses in link_poses(mjcf, frames))
-    offsets = np.column_stack([np.tile([_FOREHEAD, 0], (len(mounts), 1)), mounts[:, 2] - upright[torso, 2]])
+    offsets = np.column_stack([np.add([_FOREHEAD, 0], rig.offsets), mounts[:, 2] - upright[torso, 2]])
     eyes, axes = positions + (rotations @ offsets[..., None])[..., 0], rotations @ optical_axes(mounts)
     intrinsics = np.tile(rig.intrinsics, (len(frames), 1))
     return Views(eyes.reshape(-1, 3), axes.reshape(-1, 3, 3), intrinsics, gains.reshape(-1, 3), rig.width, rig.height)
