@@ -54,13 +54,17 @@ def errors_against_truth(name, scene, seconds, noise, folder):
     ends = pd.Series(taken).groupby(frames["episode_index"]).transform("last").to_numpy()
 
     def ahead(times):
-        return (np.interp(times, ticks, places) - np.interp(taken, ticks, places)) * np.exp(-1j * np.interp(taken, ticks, yaws))
+        return (np.interp(times, ticks, places) - np.interp(taken, ticks, places)) * np.exp(
+            -1j * np.interp(taken, ticks, yaws)
+        )
 
     waypoints = ahead(np.minimum(taken + np.arange(1, 6)[:, None] / 4, ends)).T
     (camera,), pixels = robot.rig.cameras, frames["affordance.pixel"]
     point, focal = ahead(aimed) - camera.forward, 48 / np.tan(camera.fov / 2)
     tilted = (point.real + 1j * camera.elevation) * np.exp(-1j * camera.pitch)
-    expected = np.column_stack([48 - focal * point.imag / tilted.real, 64 * camera.centre_row + focal * tilted.imag / tilted.real])
+    expected = np.column_stack(
+        [48 - focal * point.imag / tilted.real, 64 * camera.centre_row + focal * tilted.imag / tilted.real]
+    )
     direct = Site(scene, robot.body).look(robot.rig, truth[np.rint(20 * taken).astype(int)])
     return {
         "waypoints": np.abs(frames["action"][..., :2] @ [1, 1j] - waypoints).max(1),
@@ -87,7 +91,9 @@ def transforms(stamp, *links):
     for parent, child, place, turn in links:
         header = replace(odometry_message(stamp, np.zeros(3)).header, frame_id=parent)
         parts = kinds["geometry_msgs/msg/Vector3"](*place), kinds["geometry_msgs/msg/Quaternion"](*turn.as_quat())
-        made.append(kinds["geometry_msgs/msg/TransformStamped"](header, child, kinds["geometry_msgs/msg/Transform"](*parts)))
+        made.append(
+            kinds["geometry_msgs/msg/TransformStamped"](header, child, kinds["geometry_msgs/msg/Transform"](*parts))
+        )
     return kinds[ros.TF](made)
 
 
@@ -150,12 +156,21 @@ def test_the_robot_and_the_labels_come_from_the_bag_alone(plain):
     assert frames["world.pose"][last] == pytest.approx(pose_at(10)) and frames["action"][last, :, 4].all()
     assert (told.dropped["standing still"], told.jumps, told.delays) == (3.5, 0, {"front": None})
     # A chord of this circle strays by the robot's radius, 0.25 m, where it spans 2.84 m of the arc.
-    np.testing.assert_allclose(frames.rig.ground_points(frames["affordance.pixel"][2:3])[0], pose_at(2.8 / 0.8)[:2], atol=0.01)
+    np.testing.assert_allclose(
+        frames.rig.ground_points(frames["affordance.pixel"][2:3])[0], pose_at(2.8 / 0.8)[:2], atol=0.01
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "compression"),
-    [("a.bag", "BZ2"), ("a.bag", "LZ4"), ("sqlite", None), ("sqlite", "FILE"), ("mcap", "MESSAGE"), ("mcap", "STORAGE")],
+    [
+        ("a.bag", "BZ2"),
+        ("a.bag", "LZ4"),
+        ("sqlite", None),
+        ("sqlite", "FILE"),
+        ("mcap", "MESSAGE"),
+        ("mcap", "STORAGE"),
+    ],
 )
 def test_every_container_gives_the_same_dataset(name, compression, plain, tmp_path):
     frames, (told,) = imported([write(tmp_path / name, drive(), compression)], tmp_path / "dataset")
@@ -222,7 +237,10 @@ def test_a_bag_that_was_cut_short_gives_up_what_it_holds(name, compression, plai
 
 def test_no_label_spans_a_jump_a_silence_or_a_frozen_camera(tmp_path):
     def faulty():
-        for topic, time, message in drive(60, lambda time: pose_at(time + 14) + (time > 10) * np.array([0, 0.4, 0]) + (time > 20) * np.array([0, 0, 0.5])):
+        for topic, time, message in drive(
+            60,
+            lambda time: pose_at(time + 14) + (time > 10) * np.array([0, 0.4, 0]) + (time > 20) * np.array([0, 0, 0.5]),
+        ):
             if "image" in topic and time > EPOCH + 41:
                 message = image_message(time, "camera", np.zeros((48, 64, 3), np.uint8))
             if not (topic == "/odom" and 38 < time - EPOCH < 42):
@@ -267,7 +285,11 @@ def test_the_command_lists_topics_splits_by_recording_and_replaces_nothing(tmp_p
     command = "data", "import", tmp_path / "logs é", "--out", tmp_path / "out"
     assert "/rear/image_raw/compressed  sensor_msgs" in cli(*command, status=2).stderr
     told = json.loads(cli(*command, "--camera", "rear/image_raw", "--json").stdout)["recordings"]
-    assert [(Path(own["name"]).stem, own["split"]) for own in told] == [("2", "train"), ("9", "validation"), ("10", "test")]
+    assert [(Path(own["name"]).stem, own["split"]) for own in told] == [
+        ("2", "train"),
+        ("9", "validation"),
+        ("10", "test"),
+    ]
     assert (tmp_path / "out/preview.jpg").exists() and "replaces nothing" in cli(*command, status=2).stderr
     with pytest.raises(InputError, match="same recording"):
         imported([tmp_path / "logs é/2.bag"] * 2, tmp_path / "twice", None, ["/rear/image_raw"])
@@ -289,27 +311,45 @@ def test_open_loop_error_is_the_distance_from_where_the_robot_went(tmp_path):
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_lerobot_dataset_of_videos_and_velocities_imports(version, tmp_path):
     key, root, names = "observation.images.front", tmp_path / "kiwi", ["arm.pos", "x.vel", "y.vel", "theta.vel"]
-    features = {key: {"dtype": "video", "shape": [48, 64, 3]}, "observation.state": {"dtype": "float32", "names": names}}
+    features = {
+        key: {"dtype": "video", "shape": [48, 64, 3]},
+        "observation.state": {"dtype": "float32", "names": names},
+    }
     place = "{episode_index}" if version == 2 else "{file_index}"
     (root / "meta/episodes").mkdir(parents=True)
     info = {"fps": 10, "features": features, "data_path": f"{place}.parquet", "video_path": f"{place}.mp4"}
     (root / "meta/info.json").write_text(json.dumps(info))
     for file, episodes in enumerate([[0], [1]] if version == 2 else [[0, 1]]):
         rows = [(episode, tick / 10, [9, 0.8, 0, np.degrees(0.2)]) for episode in episodes for tick in range(60)]
-        pd.DataFrame(rows, columns=["episode_index", "timestamp", "observation.state"]).to_parquet(root / f"{file}.parquet")
+        pd.DataFrame(rows, columns=["episode_index", "timestamp", "observation.state"]).to_parquet(
+            root / f"{file}.parquet"
+        )
         with av.open(root / f"{file}.mp4", "w") as video:
             stream = video.add_stream("mpeg4", 10, width=64, height=48)
             for episode, time, _ in rows:
-                video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 20 + 100 * episode + round(20 * time), np.uint8))))
+                video.mux(
+                    stream.encode(
+                        av.VideoFrame.from_ndarray(
+                            np.full((48, 64, 3), 20 + 100 * episode + round(20 * time), np.uint8)
+                        )
+                    )
+                )
             video.mux(stream.encode())
     if version == 2:
         (root / "meta/episodes.jsonl").write_text('{"episode_index": 0}\n{"episode_index": 1}\n')
     else:
-        listed = {"episode_index": [0, 1], "data/file_index": 0, f"videos/{key}/file_index": 0, f"videos/{key}/from_timestamp": [0, 6.0]}
+        listed = {
+            "episode_index": [0, 1],
+            "data/file_index": 0,
+            f"videos/{key}/file_index": 0,
+            f"videos/{key}/from_timestamp": [0, 6.0],
+        }
         pd.DataFrame(listed).to_parquet(root / "meta/episodes/0.parquet")
     with pytest.raises(InputError, match="no calibration"):
         imported([root], tmp_path / "out")
-    frames, told = imported([root], tmp_path / "out", Profile(cameras=[Mounted(name="front", elevation=0.3, calibration=LENS)]))
+    frames, told = imported(
+        [root], tmp_path / "out", Profile(cameras=[Mounted(name="front", elevation=0.3, calibration=LENS)])
+    )
     assert [own.split for own in told] == ["train", "test"]
     np.testing.assert_allclose(frames["action"][13, -1, :2], pose_at(1.25)[:2], atol=0.002)
     shades = 20 + 100 * frames["scene_index"] + 20 * frames["world.times"][:, 0]

@@ -79,11 +79,20 @@ def test_each_disturbance_reaches_what_the_policy_senses_and_is_beyond_every_pre
         seen[name] = watcher.seen
     plain = seen.pop(UNDISTURBED)
     for name, own in seen.items():
-        assert (own.odometry != plain.odometry).any() if "odometry" in name else np.abs(own.images - 1.0 * plain.images).mean() > 1
-    weakest = {kind: min(filter(None, (getattr(own.disturbance, kind) for own in variants.values()))) for kind in ("blur", "grain", "mounting", "latency")}
+        assert (
+            (own.odometry != plain.odometry).any()
+            if "odometry" in name
+            else np.abs(own.images - 1.0 * plain.images).mean() > 1
+        )
+    weakest = {
+        kind: min(filter(None, (getattr(own.disturbance, kind) for own in variants.values())))
+        for kind in ("blur", "grain", "mounting", "latency")
+    }
     for config in (load_config(name)[0] for name in preset_names()):
         noise, variation = config.sft.noise, config.generate.variation
-        assert np.less((noise.blur, noise.grain, variation.mount_angle, variation.latency), list(weakest.values())).all()
+        assert np.less(
+            (noise.blur, noise.grain, variation.mount_angle, variation.latency), list(weakest.values())
+        ).all()
 
 
 def test_training_pictures_can_be_late_while_the_labels_are_not():
@@ -107,7 +116,9 @@ def test_the_regions_of_a_site_never_meet():
 def test_a_whole_site_cannot_train_beside_its_test_region(tmp_path):
     def failures(trained):
         rows = [(trained, "train", trained, []), ("lab#test", "test", "lab#test", [])]
-        return validate_tables({"scenes": pd.DataFrame(rows, columns=["name", "split", "fingerprint", "episodes"])}, tmp_path)
+        return validate_tables(
+            {"scenes": pd.DataFrame(rows, columns=["name", "split", "fingerprint", "episodes"])}, tmp_path
+        )
 
     assert not failures("lab#train") and "two splits" in failures("lab")[0]
 

@@ -26,7 +26,17 @@ distortion_coefficients:
   data: [-0.28, 7e-2, 0.002, -0.001, 0]
 projection_matrix: {rows: 3, cols: 4, data: [350, 0, 320, 0, 0, 350, 240, 0, 0, 0, 1, 0]}
 """
-ECHO = "height: 480\nwidth: 640\nd:\n- -0.28\n- 0.07\n- 0.002\n- -0.001\n- 0.0\nk: [400, 0, 322, 0, 410, 231, 0, 0, 1]\n---\n"
+ECHO = """height: 480
+width: 640
+d:
+- -0.28
+- 0.07
+- 0.002
+- -0.001
+- 0.0
+k: [400, 0, 322, 0, 410, 231, 0, 0, 1]
+---
+"""
 
 
 @pytest.mark.parametrize("text", [ROS, "\ufeff" + ROS.replace("\n", "\r\n"), ECHO * 2])
@@ -38,7 +48,12 @@ def test_ros_calibrations_are_read(text, tmp_path):
 @pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
 def test_what_opencv_writes_is_read(suffix, tmp_path):
     storage = cv2.FileStorage(str(path := tmp_path / f"lens.{suffix}"), cv2.FILE_STORAGE_WRITE)
-    fields = {"image_width": 640, "image_height": 480, "camera_matrix": LENS.matrix, "distCoeffs": np.array([LENS.distortion])}
+    fields = {
+        "image_width": 640,
+        "image_height": 480,
+        "camera_matrix": LENS.matrix,
+        "distCoeffs": np.array([LENS.distortion]),
+    }
     for name, value in fields.items():
         storage.write(name, value)
     storage.release()
@@ -74,13 +89,19 @@ def test_a_spot_on_the_floor_lands_where_the_rig_says_through_any_lens_and_mount
 
     ahead, right, down = far * math.cos(aside), -far * math.sin(aside), place["elevation"]
     depth, down = ahead * math.cos(pitch) + down * math.sin(pitch), down * math.cos(pitch) - ahead * math.sin(pitch)
-    x, y = (right * math.cos(roll) + down * math.sin(roll)) / depth, (down * math.cos(roll) - right * math.sin(roll)) / depth
+    x, y = (
+        (right * math.cos(roll) + down * math.sin(roll)) / depth,
+        (down * math.cos(roll) - right * math.sin(roll)) / depth,
+    )
     squared, angle = x * x + y * y, math.atan(math.hypot(x, y))
     if fisheye:
         x, y = np.array([x, y]) * angle * (1 + 0.05 * angle**2 - 0.02 * angle**4) / math.sqrt(squared)
     else:
         radial = 1 - 0.28 * squared + 0.07 * squared**2
-        x, y = x * radial + 0.004 * x * y - 0.001 * (squared + 2 * x * x), y * radial + 0.002 * (squared + 2 * y * y) - 0.002 * x * y
+        x, y = (
+            x * radial + 0.004 * x * y - 0.001 * (squared + 2 * x * x),
+            y * radial + 0.002 * (squared + 2 * y * y) - 0.002 * x * y,
+        )
     rows, columns = np.mgrid[:480, :640]
     picture = 255 * np.exp(-((columns - 322 - 400 * x) ** 2 + (rows - 231 - 410 * y) ** 2) / 128)
     picture = np.dstack([picture] * 3).astype(np.uint8)
@@ -99,7 +120,10 @@ def test_a_camera_off_the_axis_sees_what_one_on_it_sees_from_there():
     off, on = Rig((Camera("eye", forward=0.15, left=-0.1),)), Rig((Camera("eye"),))
     moved, pixels = np.array([*to_world(pose, offset), 0.7]), np.array([[0, 0.4, 0.8]])
     assert (site.look(off, pose[None]) == site.look(on, moved[None])).all() and off.mirror is None
-    clearances = (Ground("home:2", Body()).pixel_clearance(rig, at[None], rig.mounts[None], pixels) for rig, at in ((off, pose), (on, moved)))
+    clearances = (
+        Ground("home:2", Body()).pixel_clearance(rig, at[None], rig.mounts[None], pixels)
+        for rig, at in ((off, pose), (on, moved))
+    )
     assert next(clearances) == next(clearances) > 0
 
 

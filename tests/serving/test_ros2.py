@@ -59,7 +59,9 @@ class Base:
 
     def __init__(self, record=None):
         self.ticks, self.pose, self.commands, self.odometry = 0, np.array([5.0, -2, 1]), [], True
-        self.bridge = ros2.Bridge(Homing(), ROBOT, self.commands.append, lambda: START + self.ticks / 50, record, lambda: self.ticks / 50)
+        self.bridge = ros2.Bridge(
+            Homing(), ROBOT, self.commands.append, lambda: START + self.ticks / 50, record, lambda: self.ticks / 50
+        )
         self.run(0.3)
 
     def run(self, seconds):
@@ -83,7 +85,9 @@ def test_it_drives_to_a_goal_falls_silent_and_records_what_the_importer_reads(tm
     base.run(0.2)
     base.bridge.runtime.close()
     assert base.bridge.runtime.status == "arrived" and np.hypot(*base.pose[:2] - (8, 1)) < 0.3
-    assert len(base.commands) == count and base.commands[-1] == Velocity() and not any(own.left for own in base.commands)
+    assert (
+        len(base.commands) == count and base.commands[-1] == Velocity() and not any(own.left for own in base.commands)
+    )
     with AnyReader([tmp_path / "drive.mcap"]) as reader:
         kinds = {reader.deserialize(data, own.msgtype).__msgtype__ for own, _, data in reader.messages()}
     assert kinds >= {ros.ODOMETRY, ros.COMPRESSED, ros.CAMERA_INFO, "geometry_msgs/msg/Twist"}
@@ -116,7 +120,11 @@ def test_it_halts_when_the_odometry_jumps_or_ends_and_takes_no_goal_in_another_f
 
 
 def test_a_policy_for_another_robot_is_refused():
-    for changes, message in (({"rig": Rig()}, "no left or right"), ({"body": replace(ROBOT.body, radius=0.1)}, "radius"), ({"rig": Rig((Camera("front", elevation=0.9, fov=1),))}, "0.40 m from")):
+    for changes, message in (
+        ({"rig": Rig()}, "no left or right"),
+        ({"body": replace(ROBOT.body, radius=0.1)}, "radius"),
+        ({"rig": Rig((Camera("front", elevation=0.9, fov=1),))}, "0.40 m from"),
+    ):
         policy = Homing()
         vars(policy).update(changes)
         with pytest.raises(InputError, match=message):

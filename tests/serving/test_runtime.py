@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from concurrent.futures import wait
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,4 +143,24 @@ def test_a_robot_needs_none_of_the_heavy_packages():
     modules = "wayforge_serving.runtime.sonic, wayforge_serving.client, wayforge_serving.panel"
     code = f"import sys, {modules}; print(*{{name.split('.')[0] for name in sys.modules}})"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "numpy" in loaded and not {"torch", "mujoco", "scipy", "numba", "PIL", "filelock", "yaml"} & set(loaded)
+    assert "numpy" in loaded and not {"torch", "mujoco", "scipy", "numba", "PIL", "filelock", "cv2"} & set(loaded)
+
+
+@pytest.mark.slow
+def test_the_robots_own_requirements_are_enough(tmp_path):
+    root, python = Path(__file__).parents[2], tmp_path / "bin/python"
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    for wanted in (["-r", "robot-requirements.txt", "-c", "constraints.txt"], ["--no-deps", "."]):
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], cwd=root, check=True)
+    code = """
+import importlib.util, types, numpy
+import wayforge_serving.client, wayforge_serving.panel, wayforge_serving.ros2, wayforge_serving.runtime.sonic
+from wayforge.contracts.cameras import Rig
+from wayforge_serving.runtime import Runtime
+
+with Runtime(types.SimpleNamespace(rig=Rig(), reason=print, act=print), print, record="drive.mcap") as robot:
+    robot.observe(numpy.zeros((3, 64, 96, 3), "uint8"), (0, 0, 0))
+assert not importlib.util.find_spec("torch")
+"""
+    subprocess.run([python, "-I", "-c", code], cwd=tmp_path, check=True)
+    assert (tmp_path / "drive.mcap").read_bytes().count(b"JFIF") == 3

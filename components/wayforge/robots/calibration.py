@@ -31,7 +31,7 @@ def read_calibration(path: Path, rectified: bool = False) -> Lens:
             }
         else:
             # OpenCV's first line is not valid YAML, and `ros2 topic echo` ends each message with a new document.
-            fields = next(yaml.load_all(text.replace("%YAML:", "#").expandtabs(4), yaml.BaseLoader), None)
+            fields = next(yaml.load_all(text.replace("%YAML:", "#"), yaml.BaseLoader), None)
         return lens_of(fields if isinstance(fields, dict) else {}, rectified)
     except (OSError, ValueError, yaml.YAMLError, ElementTree.ParseError, InputError) as error:
         raise InputError(f"cannot read the calibration {path}: {error}") from error

@@ -29,7 +29,7 @@ class Mounted(Settings):
     left: float = 0.0
     yaw: float = 0.0
     pitch: float = 0.0
-    roll: float = Field(default=0.0, ge=-3.1416, le=3.1416)
+    roll: float = Field(default=0.0, ge=-6.3, le=6.3)
     topic: str | None = None
     calibration: Lens | None = None
     """In a file, its numbers or the path of a calibration. By default, the camera_info beside its topic."""

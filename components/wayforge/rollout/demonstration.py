@@ -34,7 +34,7 @@ def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation:
     latency, drift = np.random.default_rng([episode.seed, 2]).uniform((0, 1), (variation.latency, variation.drift))
     changes = {"step_limit": limit, "ideal": True, "odometry": terms.odometry.times(drift)}
     run = Run(site, episode, terms.model_copy(update=changes))
-    driver = _Driver(run, variation, rng)
+    driver = _Driver(run, rig.offsets[rig.offsets.any(1)], variation, rng)
     drive([run], driver)
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
 
@@ -76,8 +76,8 @@ def vary_cameras(
 
 
 class _Driver:
-    def __init__(self, run: Run, variation: Variation, rng: np.random.Generator) -> None:
-        self.variation, self.rng = variation, rng
+    def __init__(self, run: Run, eyes: np.ndarray, variation: Variation, rng: np.random.Generator) -> None:
+        self.variation, self.rng, self._eyes = variation, rng, eyes
         self.frames: list[tuple[np.ndarray, ...]] = []
         self._decoy = self._dead_end(run) if rng.random() < variation.wrong_turns else None
         self._wobble, self._stray_steps, self._stray_heading = np.zeros(3), 0, 0.0
@@ -98,9 +98,9 @@ class _Driver:
     def __call__(self, runs: Sequence[Run], step: int) -> list[ActionChunk]:
         (run,) = runs
         pose, recorded = run.robot.pose, step % STEPS_A_FRAME == 0
-        waypoints, point = plan, intent = run.expert.advise(pose)
+        waypoints, point = plan, intent = run.expert.advise(pose, self._eyes)
         if self._decoy:
-            plan, intent = self._decoy.advise(pose)
+            plan, intent = self._decoy.advise(pose, self._eyes)
             if plan[:, 3].any() or not intent.any():
                 self._decoy, plan, intent = None, waypoints, point
         if recorded:

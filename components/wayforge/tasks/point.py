@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from wayforge.contracts.errors import InputError
-from wayforge.contracts.frames import to_body
+from wayforge.contracts.frames import to_body, to_world
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON
 from wayforge.planning.astar import CLEARANCE_WEIGHT, plan_route, route_length
 from wayforge.planning.field import MARGIN, SPACING, CostField
@@ -22,6 +22,7 @@ LOOK_AHEAD = 3.0  # m along the route to the affordance point
 _END_GAP = 0.15  # m between the robot's side and any obstacle, at the start and at the goal
 _SIGHT_MARGIN = 0.12  # m that the line of sight to the affordance point keeps from obstacles
 _GOALS_TRIED = 25
+_NO_EYES = np.zeros((0, 2))
 
 
 @dataclass(frozen=True)
@@ -95,25 +96,33 @@ class Expert:
         self.site = site
         self.field = CostField(site.grid, goal, site.body.radius, CLEARANCE_WEIGHT, LONGEST + 2)
 
-    def advise(self, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The next waypoints [HORIZON, 4] (x, y, yaw, arrive) and the affordance point [2], both in the body frame."""
+    def advise(self, pose: np.ndarray, eyes: np.ndarray = _NO_EYES) -> tuple[np.ndarray, np.ndarray]:
+        """The next waypoints [HORIZON, 4] (x, y, yaw, arrive) and the affordance point [2], both in the body frame.
+
+        The point is in sight of the robot's centre, and of any `eyes` [N, 2] elsewhere on it.
+        """
         grid, body = self.site.grid, self.site.body
         route, arrives = self.field.descend(pose[:2], LOOK_AHEAD)
-        farthest, clearance = _survey(grid.room, grid.to_grid(route), grid.resolution, body.radius + MARGIN / 2)
+        eyes = grid.to_grid(to_world(pose, eyes)) if len(eyes) else eyes
+        farthest, clearance = _survey(grid.room, grid.to_grid(route), eyes, grid.resolution, body.radius + MARGIN / 2)
         ahead = to_body(pose, route)
         stride, turn = body.max_speed * CONTROL_PERIOD, body.max_turn_rate * CONTROL_PERIOD
         return _follow(ahead, clearance - body.radius, arrives, stride, turn), ahead[farthest]
 
 
 @njit(cache=True)
-def _survey(room: np.ndarray, route: np.ndarray, resolution: float, standing: float) -> tuple[int, np.ndarray]:
+def _survey(
+    room: np.ndarray, route: np.ndarray, eyes: np.ndarray, resolution: float, standing: float
+) -> tuple[int, np.ndarray]:
     """The paper's safety check: back along the route to a point in plain sight. Also each point's clearance."""
     clearance = np.array([room_at(room, x, y) * resolution for x, y in route])
     margin = min(_SIGHT_MARGIN, standing / 2) / resolution
     for index in range(len(route) - 1, 0, -1):
-        if clearance[index] >= standing and segment_clear(
-            room, route[0, 0], route[0, 1], route[index, 0], route[index, 1], margin
-        ):
+        x, y = route[index]
+        seen = clearance[index] >= standing and segment_clear(room, route[0, 0], route[0, 1], x, y, margin)
+        for eye in eyes:
+            seen = seen and segment_clear(room, eye[0], eye[1], x, y, margin / 6)
+        if seen:
             return index, clearance
     return 0, clearance
 

@@ -38,4 +38,6 @@ def measure_import() -> list[dict]:
         _decode_all(log)
         ours, plain = _SECONDS / (imported - started), _SECONDS / (time.process_time() - imported)
     peers = {"against real time": 1, "against decoding it with rosbags": plain}
-    return [{"name": name, "ours": ours, "peer": peer, "unit": "s of log a core-second"} for name, peer in peers.items()]
+    return [
+        {"name": name, "ours": ours, "peer": peer, "unit": "s of log a core-second"} for name, peer in peers.items()
+    ]

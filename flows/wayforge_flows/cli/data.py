@@ -35,9 +35,7 @@ def import_(
     from wayforge_flows.logs import check_and_preview
 
     profile = read_profile(robot) if robot else None
-    importer = Importer(
-        profile, camera or (), odometry, split, progress=lambda name: typer.echo(f"reading {name}", err=True)
-    )
+    importer = Importer(profile, camera or (), odometry, split, progress=lambda said: typer.echo(said, err=True))
     recordings = importer.run(logs, out, lambda folder: check_and_preview(folder, out))
     if as_json:
         print(json.dumps({"dataset": str(out), "recordings": list(map(asdict, recordings))}))

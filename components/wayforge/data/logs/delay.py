@@ -16,9 +16,11 @@ from wayforge.planning.route import interpolate
 from wayforge.robots.lens import Lens, Rectifier
 
 _DELAYS = np.linspace(-0.6, 0.6, 241)  # s
-_NEARNESS = np.linspace(0, 1, 21)  # 1/m, of what a camera sees
+_MIDDLE = 30  # columns to each side that are matched. Farther out, things stream past a robot that only moves ahead.
+_ALIKE = 0.04  # s by which the estimates of one delay differ
+_SPREAD = 0.015  # rad by which a good match errs
 _STEP, _SHIFTS = 0.01, 40  # rad between the columns of a panorama; columns that it is tried to each side
-_FEWEST, _MOST, _LONGEST = 25, 400, 600.0  # pairs of pictures; s that are searched for them
+_FEWEST, _MOST, _LONGEST = 25, 1000, 600.0  # pairs of pictures; s that are searched for them
 
 
 def camera_delays(events: Iterable[Pose | Shot], rectifiers: Sequence[Rectifier], rig: Rig) -> list[float | None]:
@@ -55,11 +57,19 @@ def camera_delays(events: Iterable[Pose | Shot], rectifiers: Sequence[Rectifier]
     ]
 
 
+def pooled(delays: Sequence[float | None]) -> list[float | None]:
+    """One camera's delays in several recordings. Those that are unknown, or near their median, take its value."""
+    if not (known := [delay for delay in delays if delay is not None]):
+        return list(delays)
+    usual = round(float(np.median(known)), 4)
+    return [usual if delay is None or abs(delay - usual) < _ALIKE else delay for delay in delays]
+
+
 def _panorama(rig: Rig, view: int) -> tuple[np.ndarray, np.ndarray]:
     """Where a view shows each bearing, in rows near the horizon. A turn of the robot only shifts that sideways."""
     (yaw, pitch, _), (focal, _, centre) = rig.mounts[view], rig.intrinsics[view]
-    top, half = min(np.arctan(centre / focal) - pitch - 0.03, 0.2), rig.cameras[view].fov / 2
-    bearings, rises = np.meshgrid(yaw + np.arange(half, -half, -_STEP), top - np.linspace(0, 0.3, 12))
+    top, half = min(np.arctan(centre / focal) - pitch - 0.03, 0.2), _MIDDLE + _SHIFTS
+    bearings, rises = np.meshgrid(yaw - _STEP * np.arange(-half, half + 1), top - np.linspace(0, 0.3, 12))
     rays = np.stack([np.cos(bearings), np.sin(bearings), np.tan(rises)], -1).reshape(-1, 3)
     pixels = Lens.of(rig, view).project(rays @ optical_axes(rig.mounts[view]))
     across, down = np.nan_to_num(pixels, nan=-9).T.reshape(2, *bearings.shape).astype(np.float32)
@@ -67,8 +77,8 @@ def _panorama(rig: Rig, view: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _turn(before: np.ndarray, after: np.ndarray) -> float:
-    padded = np.pad(after, ((0, 0), (_SHIFTS, _SHIFTS)), constant_values=np.nan)
-    gaps = np.abs(sliding_window_view(padded, after.shape[1], 1) - before[:, None])
+    middle = before[:, None, _SHIFTS:-_SHIFTS]
+    gaps = np.abs(sliding_window_view(after, middle.shape[2], 1) - middle)
     known = np.isfinite(gaps)
     costs = (gaps.sum((0, 2), where=known) + 1) / (known.sum((0, 2)) + 1)
     best = 1 + int(costs[1:-1].argmin())
@@ -80,8 +90,13 @@ def _fit(turns: np.ndarray, times: np.ndarray, poses: np.ndarray) -> float | Non
     """`poses` are the camera's. Its picture shifts as it turns, and as it moves sideways past what is near."""
     poses[:, 2] = np.unwrap(poses[:, 2])
     moves = between(*(interpolate(turns[:, side] - _DELAYS[:, None], times, poses) for side in (0, 1)))
-    errors = (np.abs(moves[..., 2] + nearness * moves[..., 1] - turns[:, 2]) for nearness in _NEARNESS)
-    costs = np.min([own.clip(max=0.05).mean(1) for own in errors], 0)  # clipped, for pairs that matched wrongly
+    causes = moves[..., 1:]
+    errors = unexplained = turns[:, 2] - moves[..., 2]
+    for _ in range(4):  # reweighted least squares, since some pairs match wrongly
+        weighted = (causes / (1 + (errors[..., None] / _SPREAD) ** 2)).swapaxes(1, 2)
+        shares = np.linalg.solve(weighted @ causes + 1e-3 * np.eye(2), weighted @ unexplained[..., None])
+        errors = unexplained - (causes @ shares.clip(-0.3, 1))[..., 0]
+    costs = np.log1p((errors / _SPREAD) ** 2).mean(1)
     best = int(costs.argmin())
     distinct = costs[best] < 0.8 * costs[np.abs(_DELAYS - _DELAYS[best]) > 0.25].min()
     return float(_DELAYS[best]) if distinct and 0 < best < len(costs) - 1 else None

@@ -1,7 +1,6 @@
 """Recordings to a validated dataset."""
 
 import hashlib
-import re
 import tempfile
 import warnings
 from collections import Counter
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +17,19 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.data import schema
-from wayforge.data.logs.bag import Bag
 from wayforge.data.logs.choice import robot_in
-from wayforge.data.logs.delay import camera_delays
+from wayforge.data.logs.delay import camera_delays, pooled
+from wayforge.data.logs.files import logs_in, recordings_at
 from wayforge.data.logs.hindsight import LEAST, labels, legs
-from wayforge.data.logs.lerobot import episodes_in
 from wayforge.data.logs.log import Log, Pose, Shot
 from wayforge.data.logs.stretches import Stretches
 from wayforge.data.writer import finalise, write_shard
+from wayforge.robots.lens import Rectifier
 from wayforge.robots.profile import Profile
 from wayforge.rollout.demonstration import Demonstration
 from wayforge.tasks.splits import SPLITS, Split
 
 _SHARD, _HELD_OUT = 80, 10  # episodes in a file; one recording in this many validates, and one tests
-_FILES = r".*\.(bag|active|mcap|db3)(\.zstd)?"
 
 
 @dataclass
@@ -38,15 +37,29 @@ class Imported:
     """What became of one recording."""
 
     name: str
-    delays: dict[str, float | None]
+    delays: dict[str, float | None] = field(default_factory=dict)
     """Seconds by which each camera's stamps were found to be late, and were moved."""
-    fingerprint: str
+    fingerprint: str = ""
     split: str = "train"
     episodes: int = 0
     kept: float = 0
     dropped: dict[str, float] = field(default_factory=dict)
     """Seconds, by reason."""
     jumps: int = 0
+
+
+class _Source(NamedTuple):
+    log: Log
+    robot: Profile
+    rig: Rig
+    told: Imported
+    shards: list[Path]
+
+    def rectifiers(self) -> list[Rectifier]:
+        return [camera.rectifier(self.rig) for camera in self.robot.cameras_for(self.rig)]
+
+    def events(self) -> Iterator[Pose | Shot]:
+        return self.log.events([str(own.topic) for own in self.robot.cameras_for(self.rig)], str(self.robot.odometry))
 
 
 @dataclass
@@ -65,71 +78,74 @@ class Importer:
         if out.exists() and (out.is_file() or any(out.iterdir())):
             raise InputError(f"{out} exists, and an import replaces nothing. Remove it, or choose another --out.")
         out.parent.mkdir(parents=True, exist_ok=True)
-        self._first: Profile | None = None
-        self._speeds, self._shards, self._done = np.zeros(3), list[list[Path]](), list[Imported]()
+        self._speeds, self._sources = np.zeros(3), list[_Source]()
+        for path in (own for given in paths for own in recordings_at(given)):
+            with _blamed(path):
+                for log in logs_in(path):
+                    self.progress(f"reading {log.name}")
+                    self._sources.append(self._survey(log))
+        for camera in self._sources[0].rig.names if self._sources else ():
+            for source, delay in zip(
+                self._sources, pooled([own.told.delays[camera] for own in self._sources]), strict=True
+            ):
+                source.told.delays[camera] = delay
         with tempfile.TemporaryDirectory(prefix=".importing-", dir=out.parent) as scratch:
-            for path in (own for given in paths for own in _recordings(given)):
-                with _blamed(path):
-                    for log in _open(path):
-                        self.progress(log.name)
-                        self._add(log, Path(scratch))
+            for number, source in enumerate(self._sources):
+                self.progress(f"labelling {source.log.name}")
+                with _blamed(source.log.name):
+                    self._label(source, number, Path(scratch))
             self._write(Path(scratch, "dataset"))
             finish(Path(scratch, "dataset"))
             Path(scratch, "dataset").replace(out)
-        return self._done
+        return [source.told for source in self._sources]
 
-    def _add(self, log: Log, scratch: Path) -> None:
-        robot = robot_in(log, self.robot, self.cameras, self.odometry, self._first)
-        self._first, self._guessed = self._first or robot, not (self.robot or log.profile)
-        rig = self.rig = self.rig or robot.rig
-        cameras = robot.cameras_for(rig)
-        rectifiers = [camera.rectifier(rig) for camera in cameras]
-
-        def events() -> Iterator[Pose | Shot]:
-            return log.events([str(camera.topic) for camera in cameras], str(robot.odometry))
-
-        fingerprint = _fingerprint(events())
-        if twins := [own.name for own in self._done if own.fingerprint == fingerprint and own.episodes]:
+    def _survey(self, log: Log) -> _Source:
+        first = self._sources[0].robot if self._sources else None
+        robot = robot_in(log, self.robot, self.cameras, self.odometry, first)
+        source = _Source(log, robot, self.rig or (first or robot).rig, Imported(log.name), [])
+        source.told.fingerprint = _fingerprint(source.events())
+        if twins := [own.log.name for own in self._sources if own.told.fingerprint == source.told.fingerprint]:
             raise InputError(f"it is the same recording as {twins[0]}. Give each only once.")
-        delays = camera_delays(events(), rectifiers, rig)
-        done = Imported(log.name, dict(zip(rig.names, delays, strict=True)), fingerprint)
-        stretches, rng = Stretches(rectifiers, [delay or 0 for delay in delays], rig.front), np.random.default_rng(0)
+        delays = camera_delays(source.events(), source.rectifiers(), source.rig)
+        source.told.delays = dict(zip(source.rig.names, delays, strict=True))
+        return source
+
+    def _label(self, source: _Source, number: int, scratch: Path) -> None:
+        rig, told, rng = source.rig, source.told, np.random.default_rng(0)
+        stretches = Stretches(source.rectifiers(), [delay or 0 for delay in told.delays.values()], rig.front)
 
         def episodes() -> Iterator[tuple[int, Demonstration]]:
-            for track, times, images in stretches.of(events()):
+            for track, times, images in stretches.of(source.events()):
                 for rows, length in legs(track.at(times)[:, :2], rng):
                     if length < LEAST:
                         stretches.dropped["in moves of under a metre"] += len(times[rows])
                         continue
-                    columns = labels(track, times[rows], rig, robot.body.radius)
+                    columns = labels(track, times[rows], rig, source.robot.body.radius)
                     self._speeds = np.maximum(self._speeds, _usual_speeds(columns["action"]))
-                    done.episodes, done.kept = done.episodes + 1, done.kept + len(times[rows]) / schema.FPS
-                    yield len(self._done), Demonstration(images[rows], columns, fingerprint)
+                    told.episodes, told.kept = told.episodes + 1, told.kept + len(times[rows]) / schema.FPS
+                    yield number, Demonstration(images[rows], columns, told.fingerprint)
 
-        stream, shards = episodes(), list[Path]()
-        while done.episodes == _SHARD * len(shards):
-            shards.append(scratch / f"{len(self._done)}-{len(shards)}.parquet")
+        stream, shards = episodes(), source.shards
+        while told.episodes == _SHARD * len(shards):
+            shards.append(scratch / f"{number}-{len(shards)}.parquet")
             write_shard(shards[-1], rig, islice(stream, _SHARD), "point", recorded=True)
-        done.dropped = {reason: frames / schema.FPS for reason, frames in (+stretches.dropped).most_common()}
-        done.jumps = stretches.jumps
-        self._done.append(done)
-        self._shards.append(shards)
+        told.dropped = {reason: frames / schema.FPS for reason, frames in (+stretches.dropped).most_common()}
+        told.jumps = stretches.jumps
 
     def _write(self, folder: Path) -> None:
-        if not (useful := [own for own in self._done if own.episodes]):
-            dropped = sum((Counter(own.dropped) for own in self._done), Counter[str]())
-            raise InputError(
-                f"no recording has a metre of motion with pictures. Dropped: {in_words(dropped)}."
-            )
-        assert self._first and self.rig
-        held, robot = max(len(useful) // _HELD_OUT, 1), self._first
+        told = [source.told for source in self._sources]
+        if not (useful := [own for own in told if own.episodes]):
+            dropped = sum((Counter(own.dropped) for own in told), Counter[str]())
+            raise InputError(f"no recording has a metre of motion with pictures. Dropped: {in_words(dropped)}.")
+        log, robot, rig, *_ = self._sources[0]
+        held = max(len(useful) // _HELD_OUT, 1)
         splits = (
             ["test"] * held * (len(useful) > 1) + ["validation"] * held * (len(useful) > 2) + ["train"] * len(useful)
         )
         for own, split in zip(reversed(useful), splits, strict=False):
             own.split = self.split or split
         speed, side, turn_rate = self._speeds.round(2).tolist()
-        if self._guessed:
+        if not (self.robot or log.profile):
             limits = {
                 "max_speed": speed,
                 "max_turn_rate": max(turn_rate, 0.5),
@@ -143,12 +159,11 @@ class Importer:
         files = [
             (split, shard)
             for split in SPLITS
-            for own, shards in zip(self._done, self._shards, strict=True)
-            for shard in shards
-            if own.split == split
+            for own in self._sources
+            if own.told.split == split
+            for shard in own.shards
         ]
-        names = [own.name for own in self._done]
-        finalise(files, folder, schema.Description(self.rig, robot.body, names, [], [], recorded=True))
+        finalise(files, folder, schema.Description(rig, robot.body, [own.name for own in told], [], [], recorded=True))
         (folder / "robot.yaml").write_text(robot.text(), "utf-8")
 
 
@@ -177,37 +192,8 @@ def _fingerprint(events: Iterator[Pose | Shot]) -> str:
     return hashlib.sha256(np.array(poses).tobytes() + picture).hexdigest()[:16]
 
 
-def _in_order(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
-
-
-def _recordings(path: Path) -> list[Path]:
-    """A folder of recordings stands for all of them."""
-    if not path.exists():
-        raise InputError(f"there is no recording at {path}. Check the path.")
-    if path.is_file() or (path / "metadata.yaml").exists() or (path / "meta/info.json").exists():
-        return [path]
-    inside = [own for own in _in_order(path) if not own.name.startswith(".")]
-    markers = "metadata.yaml", "meta/info.json"
-    if not (
-        found := [
-            own for own in inside if re.fullmatch(_FILES, own.name) or any((own / name).exists() for name in markers)
-        ]
-    ):
-        raise InputError(f"{path} holds no recordings. Give ROS 1 bags, MCAP files, rosbag2 or LeRobot folders.")
-    return found
-
-
-def _open(path: Path) -> Iterator[Log]:
-    if (path / "meta/info.json").exists():
-        yield from episodes_in(path)
-    else:
-        files = [path] if path.is_file() else [own for own in _in_order(path) if re.fullmatch(_FILES, own.name)]
-        yield Bag(str(path), [own for own in files if own.with_suffix("") not in files])
-
-
 @contextmanager
-def _blamed(path: Path) -> Iterator[None]:
+def _blamed(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
