@@ -14,7 +14,7 @@ from wayforge.render.resolve import Scratch, draw_views, new_scratch
 from wayforge.render.surfaces import pack
 from wayforge.world.scene import Scene
 
-Device = Literal["cpu", "cuda"]
+Device = Literal["cpu", "cuda", "isaac"]
 _PIXELS_A_THREAD = 100_000  # below this, starting a thread costs more than it saves
 
 

@@ -15,6 +15,7 @@ from wayforge.world.scene import Scene
 from wayforge.world.sources import fingerprint_of, open_scene
 
 _HELD_OUT = 0.25  # of a single site's floor, at each end
+_OPEN = 0.5  # m from any obstacle
 
 
 class Site:
@@ -49,7 +50,20 @@ class Site:
             from wayforge.render.cuda import CudaRenderer
 
             return CudaRenderer(scene)
+        if self._device == "isaac":
+            from wayforge.render.isaac import IsaacRenderer
+
+            return IsaacRenderer(scene)
         return Renderer(scene, self._threads)
+
+    def viewpoints(self, count: int) -> np.ndarray:
+        """Poses [count, 3] in the open, each facing the longest clear run. They are the same on every call."""
+        main = self.grid.main_space(self.body.radius)
+        room = self.grid.room * self.grid.resolution * (main if main.any() else 1)
+        spots = np.argwhere(room >= min(_OPEN, room.max()))[:, ::-1] + 0.5
+        places = self.grid.to_world(np.random.default_rng(0).choice(spots, count))
+        around = np.linspace(-np.pi, np.pi, 16, endpoint=False)
+        return np.array([(*place, around[self.grid.ranges(place, around, 8).argmax()]) for place in places])
 
     def look(
         self, rig: Rig, poses: np.ndarray, mounts: np.ndarray | None = None, gains: np.ndarray | None = None

@@ -10,15 +10,20 @@ from wayforge.contracts.errors import InputError
 from wayforge_flows.cli.options import Json
 
 if TYPE_CHECKING:
+    from wayforge.contracts.cameras import Rig
     from wayforge.contracts.robot import Body
 
-app = typer.Typer(help="Import a scene, look at it, and plan in it.", no_args_is_help=True)
+app = typer.Typer(help="Import a scene, look at it, plan in it, and export it.", no_args_is_help=True)
 Source = Annotated[
     str, typer.Argument(metavar="DIR", help="An imported scene's folder, or a generated one such as home:7.")
 ]
 Radius = Annotated[float, typer.Option(min=0, max=1.5, help="The robot's radius, in metres.")]
 Height = Annotated[float, typer.Option(min=0.1, max=3, help="The robot's height, in metres.")]
 Point = Annotated[tuple[float, float], typer.Option(metavar="X Y")]
+Robot = Annotated[
+    str | None, typer.Option(metavar="PROFILE", help="The robot whose cameras to use, if not the default rig.")
+]
+_CHECKED_POSES = 4
 
 
 def _body(radius: float, height: float) -> "Body":
@@ -28,6 +33,22 @@ def _body(radius: float, height: float) -> "Body":
         return Body(max(radius, 0.05), height)
     except ValueError as error:
         raise InputError(f"--radius {radius:g} and --height {height:g}: {error}.") from error
+
+
+def _robot(profile: str | None) -> tuple["Rig", "Body"]:
+    from wayforge.contracts.cameras import Rig
+    from wayforge.contracts.robot import Body
+    from wayforge.robots.profile import read_profile
+
+    if profile is None:
+        return Rig(), Body()
+    robot = read_profile(profile)
+    return robot.rig, robot.body
+
+
+def _check_picture(out: Path) -> None:
+    if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InputError(f"--out {out} must end in .png or .jpg.")
 
 
 @app.command("import")
@@ -65,8 +86,7 @@ def show(
     from wayforge.evaluation.pictures import scene_picture
     from wayforge.tasks.site import Site
 
-    if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"--out {out} must end in .png or .jpg.")
+    _check_picture(out)
     picture = scene_picture(Site(source, _body(radius, height), threads=0))
     out.parent.mkdir(parents=True, exist_ok=True)
     picture.save(out)
@@ -100,3 +120,55 @@ def plan(
         print(json.dumps({"length_m": route_length(route), "path": route.tolist()}))
     else:
         print(f"{route_length(route):.2f} m", *(f"{x:.3f} {y:.3f}" for x, y in route), sep="\n")
+
+
+@app.command()
+def export(
+    source: Source,
+    out: Annotated[Path, typer.Option(help="The .usd, .usda, .usdc or .usdz file to write.")],
+    robot: Robot = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a scene as USD, with materials, lights, labels, colliders and a robot's cameras."""
+    from wayforge.render.usd import check_destination, export_usd
+    from wayforge.tasks.site import Site
+
+    check_destination(out, overwrite)
+    rig, body = _robot(robot)
+    site = Site(source, body)
+    export_usd(site.scene, out, (rig, site.viewpoints(1)[0]), overwrite)
+    contents = f"{len(site.scene.mesh.triangles):,} triangles, {len(site.scene.objects):,} objects"
+    print(f"{out}: {contents}, cameras {', '.join(rig.names)}.")
+
+
+@app.command()
+def check_isaac(
+    source: Source = "home:0",
+    robot: Robot = None,
+    out: Annotated[Path | None, typer.Option(help="A picture of both renderers' views, side by side.")] = None,
+) -> None:
+    """Compare Isaac Sim's depth and instance ids with the CPU renderer's. Exits 1 if they disagree."""
+    from wayforge.render.agreement import LEAST_SHARE, compare
+    from wayforge.render.renderer import Renderer, rig_views
+    from wayforge.tasks.site import Site
+
+    if out:
+        _check_picture(out)
+    rig, body = _robot(robot)
+    site = Site(source, body, "isaac")
+    isaac, views = site.renderer, rig_views(rig, site.viewpoints(_CHECKED_POSES))
+    typer.echo("Waiting for Isaac Sim. Its first start can take ten minutes.", err=True)
+    agreement = compare(Renderer(site.scene), views, isaac.render(views))
+    print(f"depth         {agreement.depth:.1%} of pixels agree in the worst view (needs {LEAST_SHARE:.0%})")
+    if (agreement.ours.instance >= 0).any():
+        print(f"instance ids  {agreement.instance:.1%} of objects' pixels agree (needs {LEAST_SHARE:.0%})")
+    else:
+        print("instance ids  no object is in view")
+    print(f"brightness    {agreement.brightness:.2f} times the CPU renderer's")
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        agreement.picture().save(out)
+    if agreement.faults:
+        print(f"Isaac Sim disagrees in {' and '.join(agreement.faults)}. Do not use renderer=isaac until it agrees.")
+        raise typer.Exit(1)
+    print(f"Isaac Sim agrees in {len(views.positions)} views of {source}.")
