@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install run test test-slow test-lerobot check format data panel bench
+.PHONY: install run test test-slow test-cluster test-lerobot check format data panel bench
 
 install: $(INSTALLED)
 
@@ -22,6 +22,17 @@ test: $(INSTALLED)
 # Kills a run in every stage, installs the wheel, runs `dvc repro`, and trains SmolVLM2 as the fast system.
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow $(ARGS)
+
+# Kubernetes' control plane, PostgreSQL, SeaweedFS and DeepSpeed, all real. `ARGS='-m quick'` runs one case of each.
+CLUSTER_TOOLS ?= $(CURDIR)/.cluster
+test-cluster: $(INSTALLED) $(CLUSTER_TOOLS)/bin/weed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
+	CLUSTER_TOOLS=$(CLUSTER_TOOLS) $(BIN)/pytest tests/cluster $(ARGS)
+
+$(CLUSTER_TOOLS)/bin/weed:
+	@command -v micromamba >/dev/null || { echo "test-cluster takes its servers from conda-forge. Install micromamba."; exit 1; }
+	micromamba create --quiet --yes --prefix $(CLUSTER_TOOLS) --channel conda-forge --override-channels \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd postgresql=18 seaweedfs=4.18
 
 # lerobot's pins conflict with ours, so it gets an environment of its own.
 LEROBOT_BASE ?= python3.12

@@ -1,5 +1,5 @@
 # Outputs persist, since each stage replaces its own folder atomically and skips itself if its manifest still holds.
-# They are not cached, so that `dvc pull` on a fresh clone asks the remote for `data/` alone.
+# While they are not cached, `dvc pull` on a fresh clone asks for `data/` alone. `wayforge share` caches them on S3.
 stages:
   generate:
     cmd: wayforge generate --config params.yaml --workspace runs/dvc

@@ -16,6 +16,19 @@ deployments:
     parameters: {preset: laptop, workspace: runs/laptop, overrides: []}
     concurrency_limit: 1
     work_pool: *pool
+  - name: evaluation
+    description: Any registered version on the test scenes. Each night, the champion.
+    entrypoint: wayforge_flows.flows:evaluation
+    parameters: {model: null, preset: laptop, workspace: runs/laptop, overrides: []}
+    schedules: [{cron: "0 2 * * *", timezone: UTC}]
+    concurrency_limit: 1
+    work_pool: *pool
+  - name: edge
+    description: A registered version as a Jetson bundle, with its engines built and checked.
+    entrypoint: wayforge_flows.flows:edge
+    parameters: {model: null, preset: laptop, workspace: runs/laptop, overrides: []}
+    concurrency_limit: 1
+    work_pool: *pool
   - name: tracker
     description: From motions to a whole-body tracker for the G1.
     entrypoint: wayforge_flows.flows:tracker

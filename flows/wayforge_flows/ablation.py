@@ -4,7 +4,6 @@ from pathlib import Path
 
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import summarise
-from wayforge.machine import cores
 from wayforge.models.manifest import read_manifest
 from wayforge_flows.config import RunConfig, with_settings
 from wayforge_flows.executor import Workers
@@ -40,7 +39,7 @@ def ablate(config: RunConfig, workspace: Path, checkpoint: Path, other_tracker: 
         )
     variants["no motion editing"] = config, _unedited(config, workspace / "no-editing", checkpoint), None
     scores, sources = {}, config.scenes.test.sources("test", config.seed)
-    with Workers(config.workers or cores()) as workers:
+    with Workers(config.processes) as workers:
         for name, (settings, policy, control) in variants.items():
             console.print(f"scoring    {name}")
             batches = workers.run(trials(settings, str(policy), sources, config.evaluate.episodes, control))

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib import resources
+from operator import attrgetter
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
@@ -13,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
+from wayforge.machine import cores
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.robots.g1.config import Humanoid
@@ -22,8 +24,10 @@ from wayforge.tasks.splits import SPLITS, SceneSet
 from wayforge.training.config import GrpoConfig, SftConfig
 from wayforge.training.tracker.config import TrackerTraining
 from wayforge.world.procedural.kinds import region_of
+from wayforge_flows.cluster.config import Cluster
 
 DEFAULT_PRESET = "laptop"
+FREE_FORM = "processor", "datasets", "selector"  # settings whose keys are the user's own
 _PRESETS = resources.files("wayforge_flows") / "presets"
 
 
@@ -87,7 +91,15 @@ class RunConfig(Settings):
     workers: NonNegativeInt = 0
     """Processes, or threads while training. 0 is one for each core."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    renderer: Literal["cpu", "cuda"] = "cpu"
+    bfloat16: bool = True
+    """Train in it, where the hardware has it."""
+    gpus: NonNegativeInt = 0
+    """That train, on each node. At 0, one process uses what it finds. With `device=cpu` they are processes."""
+    zero: Literal[2, 3] = 2
+    """DeepSpeed's stage, for more than one of them."""
+    executor: Literal["local", "kubernetes"] = "local"
+    kubernetes: Cluster = Cluster()
+    renderer: Literal["cpu", "cuda", "isaac"] = "cpu"
     robot: str | None = None
     """A profile's file or name. It sets `rig` and `body`, or for the traverse task `humanoid.rig`."""
     rig: Rig = Rig()
@@ -106,15 +118,38 @@ class RunConfig(Settings):
     evaluate: EvaluateConfig = EvaluateConfig()
     registry: RegistryConfig = RegistryConfig()
     export: str | None = None
-    """The checkpoint folder or `models:/` URI that `export` takes. By default, the champion."""
+    """The checkpoint folder or `models:/` URI that is exported or assessed. By default, the champion."""
 
     @property
     def trains(self) -> bool:
         return self.task == "point" or bool(self.sft.whole_body.steps or self.sft.init)
 
+    @property
+    def processes(self) -> int:
+        """That simulate. Each would start an Isaac Sim of its own."""
+        return self.workers or (1 if self.renderer == "isaac" else cores())
+
+    @property
+    def released(self) -> str:
+        return self.export or self.registry.champion
+
+    @property
+    def ranks(self) -> int:
+        return max(self.gpus, 1) * (self.kubernetes.nodes if self.executor == "kubernetes" else 1)
+
+    def shared(self, key: str) -> Any:
+        """The schedule at `key`, such as `sft.slow`, with its batch shared among the ranks."""
+        schedule = attrgetter(key)(self)
+        try:
+            return schedule.shared_by(self.ranks) if schedule.steps else schedule
+        except ValueError as error:
+            raise InputError(f"{key}: {error}. Change its batch or its micro_batch.") from error
+
     @model_validator(mode="after")
     def _consistent(self) -> "RunConfig":
         self.rig.check_on(self.body)
+        for key in ("sft.fast", "sft.slow", "grpo") if self.task == "point" else ("sft.whole_body",):
+            self.shared(key)
         if self.registry.max_waypoint_error and not self.evaluate.logs:
             raise ValueError("registry.max_waypoint_error needs a dataset in evaluate.logs")
         if self.task != "point" and any(
@@ -147,6 +182,7 @@ def load_config(
     layers += [(f"--set {override}", _nested(override)) for override in overrides or ()]
     merged = RunConfig().model_dump(mode="json")
     merged["humanoid"]["tracker"] = os.environ.get("WAYFORGE_TRACKER") or None
+    merged["executor"] = os.environ.get("WAYFORGE_EXECUTOR") or "local"
     for origin, layer in layers:
         _merge(merged, layer, origin)
         if layer.get("robot"):
@@ -203,7 +239,7 @@ def _merge(base: dict, layer: dict, origin: str, path: str = "") -> None:
     for key, value in layer.items():
         if key not in base:
             raise InputError(f"{origin}: unknown key {path}{key}. The keys there are: {', '.join(base)}.")
-        if isinstance(base[key], dict) and key not in ("processor", "datasets") and isinstance(value, dict | None):
+        if isinstance(base[key], dict) and key not in FREE_FORM and isinstance(value, dict | None):
             _merge(base[key], value or {}, origin, f"{path}{key}.")
         else:
             base[key] = [value] if isinstance(base[key], list) and isinstance(value, str | int) else value

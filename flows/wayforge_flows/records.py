@@ -1,5 +1,6 @@
 """What every flow writes into its MLflow run."""
 
+import os
 import subprocess
 import time
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 import mlflow
 from mlflow.entities import Metric, Param
 
+from wayforge_flows.config import FREE_FORM
 from wayforge_flows.registry import Registry
 
 
@@ -20,7 +22,7 @@ def provenance() -> dict[str, str]:
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         commit = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
-        commit = "none"
+        commit = os.environ.get("WAYFORGE_COMMIT") or "none"  # an image has no repository
     return {"commit": commit, "wayforge": metadata.version("wayforge")}
 
 
@@ -45,7 +47,7 @@ def recorded_run(
 
 def flatten(tree: dict, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, dict) and key not in ("datasets", "processor"):
+        if isinstance(value, dict) and key not in FREE_FORM:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

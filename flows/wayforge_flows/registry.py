@@ -4,7 +4,9 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from wayforge_flows.stage import fingerprint
 
 CHAMPION = "champion"
 _REPLACED = "replaced_champion"  # a version's tag
+_ABANDONED = 60.0  # s after which the lock of a promotion is taken to be a dead client's
 
 
 class Registry:
@@ -36,9 +39,11 @@ class Registry:
         self.client = mlflow.MlflowClient()
 
     def experiment(self, name: str) -> str:
-        if found := self.client.get_experiment_by_name(name):
-            return found.experiment_id
-        return self.client.create_experiment(name, (self.workspace / "mlartifacts").as_uri() if self._local else None)
+        if not self.client.get_experiment_by_name(name):
+            _created(
+                self.client.create_experiment, name, (self.workspace / "mlartifacts").as_uri() if self._local else None
+            )
+        return self.client.get_experiment_by_name(name).experiment_id
 
     def versions(self, name: str) -> list[Any]:
         return list(self.client.search_model_versions(f"name = '{name}'"))
@@ -47,18 +52,47 @@ class Registry:
         aliases = self.client.get_registered_model(name).aliases if self.versions(name) else {}
         return self.client.get_model_version(name, aliases[CHAMPION]) if CHAMPION in aliases else None
 
-    def promote(self, name: str, version: int) -> None:
-        if (before := self.champion(name)) and int(before.version) != version:
-            self.client.set_model_version_tag(name, str(version), _REPLACED, before.version)
-        self.client.set_registered_model_alias(name, CHAMPION, str(version))
+    def promote(
+        self, name: str, version: int, objection: Callable[[Any], str | None] = lambda champion: None
+    ) -> str | None:
+        """Unless there is an objection, which is returned. If the champion changes meanwhile, it is asked again."""
+        while True:
+            before = self.champion(name)
+            if before and int(before.version) == version:
+                return None
+            if refusal := objection(before):
+                return refusal
+            with self._locked(name):
+                if getattr(self.champion(name), "version", None) == getattr(before, "version", None):
+                    if before:
+                        self.client.set_model_version_tag(name, str(version), _REPLACED, before.version)
+                    self.client.set_registered_model_alias(name, CHAMPION, str(version))
+                    return None
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
+        """MLflow cannot compare and swap an alias, but only one client can create a model of a given name."""
+        lock, holder, since = f"{name}.promoting", None, time.monotonic()
+        while not _created(self.client.create_registered_model, lock):
+            time.sleep(0.2)
+            with suppress(MlflowException):  # it has just been released
+                if holder != (holder := self.client.get_registered_model(lock).creation_timestamp):
+                    since = time.monotonic()
+                elif time.monotonic() - since > _ABANDONED:
+                    self.client.delete_registered_model(lock)
+        try:
+            yield
+        finally:
+            self.client.delete_registered_model(lock)
 
     def roll_back(self, name: str, version: int | None = None) -> int:
         """Make that version champion, or else the one that the champion replaced."""
-        champion = self.champion(name)
-        version = version or int(champion.tags.get(_REPLACED, 0) if champion else 0)
-        if version not in (known := sorted(int(own.version) for own in self.versions(name))):
-            raise InputError(f"{name} has no such earlier champion. Name one of its versions with --to: {known}.")
-        self.client.set_registered_model_alias(name, CHAMPION, str(version))
+        with self._locked(name):
+            champion = self.champion(name)
+            version = version or int(champion.tags.get(_REPLACED, 0) if champion else 0)
+            if version not in (known := sorted(int(own.version) for own in self.versions(name))):
+                raise InputError(f"{name} has no such earlier champion. Name one of its versions with --to: {known}.")
+            self.client.set_registered_model_alias(name, CHAMPION, str(version))
         return version
 
     def add_version(self, name: str, checkpoint: Path, label: str, tags: dict[str, str]) -> Any:
@@ -85,8 +119,7 @@ class Registry:
         return next((version for version in self.versions(name) if version.tags.get(key) == tags[key]), None)
 
     def _register(self, name: str, source: str, run: str, tags: dict[str, str], **more: str) -> Any:
-        if not self.client.search_registered_models(f"name = '{name}'"):
-            self.client.create_registered_model(name)
+        _created(self.client.create_registered_model, name)
         return self.client.create_model_version(name, source, run, tags, **more)
 
     def version(self, uri: str) -> Any:
@@ -115,6 +148,29 @@ class Registry:
                 f"cannot fetch {uri}: {error.message}. Write it as models:/NAME@ALIAS or models:/NAME/VERSION."
             ) from error
         return folder
+
+
+def _created(create: Callable[..., Any], *arguments: Any) -> bool:
+    """False if it was there, as when another run made it first."""
+    try:
+        create(*arguments)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+        return False
+    return True
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """MLflow's own failures, as errors that users read."""
+    try:
+        yield
+    except MlflowException as error:
+        raise InputError(
+            f"MLflow failed: {error.message:.300}. The workspace keeps every checkpoint. Run the command again once "
+            "the server answers."
+        ) from error
 
 
 def _create_store(database: Path) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic_core import to_jsonable_python
 
@@ -19,8 +19,9 @@ from wayforge.machine import cores
 from wayforge.models.manifest import digest
 from wayforge_flows.config import RunConfig
 from wayforge_flows.executor import Workers
+from wayforge_flows.ranks import run_ranks
 
-MANIFEST = "stage.json"
+MANIFEST, FINALISED = "stage.json", "finalised.json"
 FORMAT_VERSION = 1
 
 
@@ -38,7 +39,9 @@ class Stage(ABC):
     tasks: ClassVar[tuple[str, ...]] = ("point", "traverse")
     needs_a_model: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
-    """One process with all the cores, not a process for each."""
+    """Its shards run in order, each with all the cores."""
+    needs: ClassVar[Literal["cores", "renderer", "training", "scoring", "jetson"]] = "cores"
+    """What decides its nodes on a cluster."""
 
     @abstractmethod
     def settings(self) -> Any:
@@ -52,9 +55,17 @@ class Stage(ABC):
         """The number of shards."""
         return 1
 
+    def likely_shards(self) -> int:
+        """`plan`, before the stages that it reads have run."""
+        return self.plan()
+
     @abstractmethod
     def run_shard(self, index: int, work: Path) -> None:
         """Do one shard, in `work`. It may find its own leftovers there, and is not run again once it has returned."""
+
+    def has_ranks(self, index: int) -> bool:
+        """Whether the shard is first run by every training rank, and then once more to gather what they made."""
+        return False
 
     def finalise(self, work: Path, output: Path) -> dict:
         """Fill the empty `output` from the shards, and return the result for the manifest."""
@@ -80,7 +91,7 @@ class Stage(ABC):
 
 
 def report_progress(work: Path, share: float) -> None:
-    """From inside a stage's only shard, tell the progress bar how far it is."""
+    """From inside a threaded stage, tell the progress bar how far the whole of it is."""
     (work / "progress").write_text(f"{share:.4f}")
 
 
@@ -99,23 +110,23 @@ def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None
 
     started, work = time.monotonic(), stage.workspace / ".work" / f"{stage.name}-{key[:16]}"
     work.mkdir(parents=True, exist_ok=True)
-    shards, workers = stage.plan(), stage.config.workers or cores()
+    shards = stage.plan()
 
     def tick() -> None:
         within = float((work / "progress").read_text() or 0) if (work / "progress").exists() else 0.0
-        progress(min(max(len(list(work.glob("done-*"))), within) / max(shards, 1), 1))
+        progress(min(within or len(list(work.glob("done-*"))) / max(shards, 1), 1))
 
-    with Workers(1, workers) if stage.threaded else Workers(min(workers, shards)) as pool:
-        pool.run(
-            (partial(_shard, stage, index, work) for index in range(shards) if not (work / f"done-{index}").exists()),
-            tick,
-        )
-        shutil.rmtree(work / "output", ignore_errors=True)
-        (work / "output").mkdir()
-        (result,) = pool.run([partial(stage.finalise, work, work / "output")], tick)
+    if stage.config.executor == "kubernetes":
+        from wayforge_flows.cluster.executor import run_as_jobs
+
+        run_as_jobs(stage, work, tick)
+    else:
+        _run_here(stage, work, tick)
+    result = json.loads((work / FINALISED).read_bytes())
     manifest = {"format_version": FORMAT_VERSION, "key": key, "content": content(work / "output"), "result": result}
     manifest["seconds"] = round(time.monotonic() - started, 1)
     (work / "output" / MANIFEST).write_text(json.dumps(manifest, indent=1))
+    (work / FINALISED).unlink()
     if output.exists():
         shutil.rmtree(work / "replaced", ignore_errors=True)
         output.rename(work / "replaced")
@@ -127,9 +138,31 @@ def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None
     return manifest | {"reused": False}
 
 
-def _shard(stage: Stage, index: int, work: Path) -> None:
+def _run_here(stage: Stage, work: Path, tick: Callable[[], None]) -> None:
+    workers, pending = stage.config.workers or cores(), unfinished(stage, work)
+    with Workers(1, workers) if stage.threaded else Workers(min(stage.config.processes, len(pending))) as pool:
+        for shards in ([index] for index in pending) if stage.threaded else [pending]:
+            if shards and stage.has_ranks(shards[0]):
+                run_ranks(stage.config, work, partial(stage.run_shard, shards[0], work), tick)
+            pool.run((partial(do_shard, stage, index, work) for index in shards), tick)
+        pool.run([partial(do_finalise, stage, work)], tick)
+
+
+def unfinished(stage: Stage, work: Path) -> list[int]:
+    return [index for index in range(stage.plan()) if not (work / f"done-{index}").exists()]
+
+
+def do_shard(stage: Stage, index: int, work: Path) -> None:
     stage.run_shard(index, work)
     (work / f"done-{index}").touch()
+
+
+def do_finalise(stage: Stage, work: Path) -> None:
+    (work / FINALISED).unlink(missing_ok=True)
+    shutil.rmtree(work / "output", ignore_errors=True)
+    (work / "output").mkdir()
+    (work / "finalising").write_text(json.dumps(stage.finalise(work, work / "output")))
+    (work / "finalising").rename(work / FINALISED)
 
 
 def _refuse_to_overwrite(stage: Stage, output: Path) -> None:

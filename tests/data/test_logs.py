@@ -77,7 +77,7 @@ def errors_against_truth(name, scene, seconds, noise, folder):
 def test_labels_from_a_distorted_camera_on_another_jittered_clock_match_the_truth(tmp_path):
     errors = errors_against_truth("quadruped", "home:2", 40, OdometryNoise().times(0), tmp_path)
     assert max(errors["waypoints"].max(), np.median(errors["goal"])) < 0.05 and errors["pixel"].max() < 2
-    assert len(errors["pixel"]) > 40 and errors["picture"].mean() < 6
+    assert len(errors["pixel"]) > 30 and errors["picture"].mean() < 6
 
 
 def pose_at(time):

@@ -9,7 +9,7 @@ from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
 from wayforge.models.backbone import chat
 from wayforge.models.checkpoint import load_policy, save_policy
-from wayforge.training.batches import _deal
+from wayforge.training.batches import _deal, batches
 from wayforge.training.config import GrpoConfig, Schedule, SftConfig
 from wayforge.training.grpo import train_grpo
 from wayforge.training.prompts import PromptPool
@@ -124,6 +124,17 @@ def test_datasets_take_turns_by_weight_and_none_skips_a_batch():
         turns = [turn for dealt, turn in deals if dealt == source]
         assert turns == list(range(len(turns)))
         assert abs(len(turns) - share) <= 1
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_the_lanes_of_a_step_read_disjoint_frames_and_where_they_can_disjoint_files(dataset, lanes):
+    def encode(frames, rows, rng):
+        return {"read": set(frames["index"][rows]), "held": set(frames["index"])}
+
+    collate = batches(Frames(dataset, [0]).rig, "point", {dataset: 1}, 0, lanes, encode)
+    taken = [collate([{"position": 4 * number}] * 4) for number in range(5 * lanes)]
+    assert len(set().union(*(own["read"] for own in taken))) == 4 * len(taken)
+    assert taken[0]["held"].isdisjoint(taken[1]["held"]) == (lanes == 2)  # it has four training files
 
 
 @pytest.mark.parametrize(

@@ -73,18 +73,26 @@ class Stream:
     """An endless shuffle of a dataset's training frames, in which any position can be read directly.
 
     Each epoch deals the files into windows that fit in memory, and shuffles the frames within each. With
-    `upsampling`, which gives each row a weight, rows are drawn in those proportions.
+    `upsampling`, which gives each row a weight, rows are drawn in those proportions. One of several `lanes` has its
+    own files, and that share of the memory.
     """
 
-    def __init__(self, folder: Path, seed: int, upsampling: Callable[[Frames], np.ndarray] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        seed: int,
+        upsampling: Callable[[Frames], np.ndarray] | None = None,
+        lane: int = 0,
+        lanes: int = 1,
+    ) -> None:
         self.folder, self.seed, self._upsampling = folder, seed, upsampling
         description = schema.Description.read(folder)
-        self._files = np.array(description.files_of("train"))
+        self._files = np.array(description.files_of("train")[lane::lanes])
         if not len(self._files):
             raise InputError(f"{folder} has no training frames. Add scenes under scenes.train.")
         self._sizes = np.array([file["frames"] for file in description.files])
         size = sum(schema.data_file(folder, number).stat().st_size for number in self._files)
-        self._windows = min(size // _WINDOW_BYTES + 1, len(self._files))
+        self._windows = min(size * lanes // _WINDOW_BYTES + 1, len(self._files))
         self._loaded: tuple[tuple[int, int], Frames, np.ndarray] | None = None
 
     def take(self, position: int, count: int) -> tuple[Frames, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayforge.contracts.cameras import UNSEEN
-from wayforge.contracts.frames import to_body, to_world
+from wayforge.contracts.frames import between, to_body, to_world
 from wayforge.contracts.robot import REASON_PERIOD
 from wayforge.data.noise import Noise, drift_goals
 from wayforge.data.reader import Frames, flipped
@@ -57,6 +57,12 @@ class Samples:
             self._views(decided) if with_reference else None,
             self._history(np.ones(len(rows), bool)) if with_reference else None,
         )
+        if ages := self.model.fast.memory:
+            earlier, odometry = frames.earlier(rows[:, None], np.array(ages)), frames["observation.state"]
+            given = given._replace(
+                recent=np.stack([self._views(own)[:, self.rig.front] for own in earlier.T], 1),
+                passed=between(odometry[rows, None], odometry[earlier]) * self._sides[:, None, [0, 1, 1]],
+            )
         action, ranges = frames["action"][rows], frames["world.ranges"][rows]
         action[self._flipped, :, 1:3] *= -1
         ranges[self._flipped] = ranges[self._flipped][:, self._twins, ::-1]

@@ -29,12 +29,15 @@ class Backbone:
 
     @classmethod
     def load(cls, name: str | Path, **processor_options: Any) -> "Backbone":
-        """From a folder or a Hugging Face name."""
+        """From a folder or a Hugging Face name. On the meta device, only its shape is fetched."""
         try:
             options: dict[str, Any] = {"dtype": torch.float32, "use_safetensors": True, "use_kernels": False}
-            if _is_tiny(AutoConfig.from_pretrained(name)):
+            if _is_tiny(shape := AutoConfig.from_pretrained(name)):
                 options["attn_implementation"] = "eager"  # on prompts this short, twice as fast as the fused kernel
-            model = AutoModelForImageTextToText.from_pretrained(name, **options)
+            if torch.get_default_device().type == "meta":
+                model = AutoModelForImageTextToText.from_config(shape)
+            else:
+                model = AutoModelForImageTextToText.from_pretrained(name, **options)
             return cls(model, AutoProcessor.from_pretrained(name, **processor_options))
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load {name} as an image-text-to-text model: {error}") from error

@@ -53,7 +53,8 @@ class ColumnNet(nn.Module):
         )
         self.context = _convolution(128, 128, (1, 3), 1, (0, 1))
         self.out = nn.Sequential(nn.Linear(128, FEATURES), nn.LayerNorm(FEATURES))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if not torch.distributed.is_initialized():  # DeepSpeed takes only contiguous weights
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         device = images.device.type

@@ -1,6 +1,7 @@
 """Batches from weighted datasets. Each depends on its place in the sample order and on the seed alone."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,11 @@ Collate = Callable[[list[dict]], dict]
 
 
 def batches(
-    rig: Rig, task: str, datasets: Mapping[Path, float], seed: int,
+    rig: Rig, task: str, datasets: Mapping[Path, float], seed: int, lanes: int,
     encode: Callable[[Frames, np.ndarray, np.random.Generator], dict],
     upsampling: Callable[[Frames], np.ndarray] | None = None,
 ) -> Collate:  # fmt: skip
-    """A collator of `positions`."""
+    """A collator of `positions`. Each of a step's `lanes` micro-batches reads its own files, if there are enough."""
     for folder in datasets:
         data = Description.read(folder)
         if data.task != task:
@@ -32,13 +33,20 @@ def batches(
                 f"{folder} was recorded with {data.rig}, and the model has {rig}. "
                 "Use the same `robot` or `rig` for both, or sft.new_cameras to move a checkpoint to them."
             )
-    streams = [Stream(folder, seed, upsampling) for folder in datasets]
-    weights = np.array(list(datasets.values())) / sum(datasets.values())
+    folders, weights = list(datasets), np.array(list(datasets.values())) / sum(datasets.values())
+    apart = [len(Description.read(folder).files_of("train")) >= lanes for folder in folders]
+    stream = cache(lambda source, *lane: Stream(folders[source], seed, upsampling, *lane))
 
     def collate(examples: list[dict]) -> dict:
         first, count = examples[0]["position"], len(examples)
-        source, turn = _deal(weights, first // count)
-        return encode(*streams[source].take(turn * count, count), np.random.default_rng([seed, first]))
+        step, lane = divmod(first // count, lanes)
+        source, turn = _deal(weights, step + lane)  # staggered, so that one step mixes the datasets
+        if apart[source]:
+            frames, rows = stream(source, lane, lanes).take(turn * count, count)
+        else:
+            frames, rows = stream(source).take((turn * lanes + lane) * count, count)
+        batch = encode(frames, rows, np.random.default_rng([seed, first]))
+        return batch | {"seed": seed + first} if lanes > 1 else batch
 
     return collate
 

@@ -1,6 +1,7 @@
 """Training budgets and reward constants."""
 
 import math
+from typing import Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -12,11 +13,25 @@ class Schedule(Settings):
     steps: NonNegativeInt
     batch: PositiveInt
     """Samples a step; for GRPO, prompts."""
+    micro_batch: PositiveInt | None = None
+    """Of those, how many a GPU takes at once; gradients are accumulated. By default, its even share."""
     learning_rate: PositiveFloat
     lora_rank: NonNegativeInt = 0
     """Above 0, a pretrained backbone is tuned through LoRA, which is merged in at the end."""
     save_every: PositiveInt = 500
     """Steps between the private checkpoints that a killed run resumes from."""
+
+    @property
+    def lanes(self) -> int:
+        """Micro-batches a step. They decide the samples and their order, and the number of ranks does not."""
+        return self.batch // (self.micro_batch or self.batch)
+
+    def shared_by(self, ranks: int) -> Self:
+        """With its `micro_batch` settled. Raises ValueError if the ranks cannot have equal shares."""
+        size = self.micro_batch or max(self.batch // ranks, 1)
+        if self.batch % (size * ranks):
+            raise ValueError(f"a batch of {self.batch} is not a multiple of {ranks} ranks x a micro_batch of {size}")
+        return self.model_copy(update={"micro_batch": size if size < self.batch else None})
 
 
 class SftConfig(Settings):

@@ -20,6 +20,8 @@ class _Trainer(Trainer):
         self.model_accepts_loss_kwargs, self._parts = False, dict[str, torch.Tensor]()
 
     def compute_loss(self, model: Any, inputs: dict, *_: Any, **__: Any) -> torch.Tensor:
+        if "seed" in inputs:  # a micro-batch draws the same noise on whichever rank it falls
+            torch.manual_seed(inputs.pop("seed"))
         outputs = model(**inputs)
         self._parts = {name: value.detach() for name, value in outputs.items() if name.endswith("_loss")}
         return outputs["loss"]

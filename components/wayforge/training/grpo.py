@@ -14,7 +14,7 @@ from wayforge.models.slow_fast.slow import ANSWER_LENGTH
 from wayforge.training.config import GrpoConfig
 from wayforge.training.prompts import PromptPool
 from wayforge.training.rewards import reward
-from wayforge.training.session import Session, lora
+from wayforge.training.session import Session, lora, settled
 
 
 class GroupedGRPOTrainer(GRPOTrainer):
@@ -35,7 +35,7 @@ class GroupedGRPOTrainer(GRPOTrainer):
         def navigation(number: list[int], completion_ids: list[list[int]], **_: Any) -> np.ndarray:
             return score(number[:: self.num_generations], completion_ids)
 
-        super().__init__(backbone.model, navigation, *args, processing_class=backbone.processor, **kwargs)
+        super().__init__(settled(backbone.model), navigation, *args, processing_class=backbone.processor, **kwargs)
         self.backbone, self.prompts = backbone, prompts
 
     def _prepare_inputs(self, generation_batch: list[dict]) -> dict[str, Any]:
@@ -47,7 +47,7 @@ class GroupedGRPOTrainer(GRPOTrainer):
         return self.score_answers(numbers, encoded, answers)
 
     def _sample(self, encoded: Encoded, seed: int) -> torch.Tensor:
-        continuation = Continuation(self.model, encoded, self.num_generations)
+        continuation = Continuation(self.model_wrapped, encoded, self.num_generations)
         logits, tokens = continuation.logits, []
         generator = torch.Generator(logits.device).manual_seed(seed)
         while True:
@@ -67,12 +67,12 @@ class GroupedGRPOTrainer(GRPOTrainer):
         rewards = answers.new_tensor(self.reward_funcs[0](number=numbers, completion_ids=trimmed), dtype=torch.float32)
         groups = rewards.view(-1, self.num_generations)
         advantages = (groups - groups.mean(1, keepdim=True)) / (groups.std(1, keepdim=True) + 1e-4)
-        self._metrics["train"]["reward"].append(rewards.mean().item())
+        self._metrics["train"]["reward"].append(self.accelerator.gather(rewards).mean().item())
         if self.ref_model is not None:
             reference, _ = self._log_probabilities(self.ref_model, encoded, answers)
         else:
             with use_adapter(self.accelerator.unwrap_model(self.model), adapter_name=None):
-                reference, _ = self._log_probabilities(self.model, encoded, answers)
+                reference, _ = self._log_probabilities(self.model_wrapped, encoded, answers)
         return {
             "prompt_ids": answers[:, :0],
             "prompt_mask": mask[:, :0],
@@ -102,7 +102,8 @@ class GroupedGRPOTrainer(GRPOTrainer):
 
 def grpo_arguments(config: GrpoConfig, session: Session) -> GRPOConfig:
     return GRPOConfig(
-        **session.arguments("grpo", config) | {"per_device_train_batch_size": config.batch * config.group},
+        **session.arguments("grpo", config, config.group),
+        steps_per_generation=1,
         num_generations=config.group,
         max_completion_length=ANSWER_LENGTH,
         beta=config.kl,

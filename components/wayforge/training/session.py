@@ -1,5 +1,8 @@
 """What SFT and GRPO share: trainer arguments, LoRA, progress, and resuming exactly after a kill."""
 
+import contextlib
+import io
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +17,11 @@ from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 from wayforge.training.config import Schedule
 
 _WHOLE = "whole"
+_BUCKET = 2**25  # numbers that ranks exchange at once
+
+
+class RanksFinished(Exception):
+    """The last checkpoint is written, in shards."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,23 @@ class Session:
     device: str = "cpu"
     progress: Callable[[int], None] = lambda steps: None
     """Told the number of steps done, now and then."""
+    zero: int = 0
+    """DeepSpeed's stage, in a process that is one of several ranks."""
+    halved: bool = True
+    """Products are in bfloat16, where the hardware has it."""
 
-    def arguments(self, name: str, schedule: Schedule) -> dict[str, Any]:
+    def __post_init__(self) -> None:
+        os.environ["DS_ACCELERATOR"] = self.device  # accelerate loads DeepSpeed wherever it is installed
+
+    def arguments(self, name: str, schedule: Schedule, copies: int = 1) -> dict[str, Any]:
+        """`copies` rows make one of the schedule's samples."""
+        ranks, halved = int(os.environ["WORLD_SIZE"]) if self.zero else 1, self.halved and has_bf16(self.device)
         return {
             "output_dir": str(self.work / name),
             "max_steps": schedule.steps,
-            "per_device_train_batch_size": schedule.batch,
+            "per_device_train_batch_size": schedule.batch // schedule.lanes * copies,
+            "gradient_accumulation_steps": schedule.lanes // ranks,
+            "deepspeed": _deepspeed(self.zero, halved) if self.zero else None,
             "learning_rate": schedule.learning_rate,
             "lr_scheduler_type": "linear",
             "warmup_steps": schedule.steps // 30,
@@ -38,7 +57,7 @@ class Session:
             "adam_beta2": 0.98,
             "seed": self.seed,
             "use_cpu": self.device == "cpu",
-            "bf16": has_bf16(self.device),
+            "bf16": halved and not self.zero,
             "activation_checkpointing": False,
             "save_steps": schedule.save_every,
             "save_total_limit": 2,
@@ -51,30 +70,57 @@ class Session:
         }
 
     def train(self, trainer: Any) -> list[dict]:
-        """Train from the newest checkpoint that was saved whole, and return the logged curves."""
+        """Train from the newest checkpoint that was saved whole, and return the logged curves.
+
+        Ranks leave by `RanksFinished`. One plain process then makes the same call, and gets the gathered weights.
+        """
         saved = sorted(
             Path(trainer.args.output_dir).glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1])
         )
         whole = [path for path in saved if (path / _WHOLE).exists()]
-        for path in set(saved) - set(whole):
-            shutil.rmtree(path)
+        with trainer.accelerator.main_process_first():
+            for path in set(saved) - set(whole):
+                shutil.rmtree(path, ignore_errors=True)
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Bookkeeping(self.progress))
         if isinstance(trainer.model, PreTrainedModel):
             # By default weights are saved under the Hub's older names, which a resuming trainer skips in silence.
             trainer.model.save_pretrained = partial(trainer.model.save_pretrained, save_original_format=False)
         finished = whole and whole[-1].name == f"checkpoint-{trainer.args.max_steps}"
-        if finished:
-            trainer._load_from_checkpoint(str(whole[-1]))
-            trainer.state = type(trainer.state).load_from_json(whole[-1] / "trainer_state.json")
-        else:
+        if not finished:
             trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
+        if self.zero:
+            raise RanksFinished
+        if finished:
+            _load(trainer, whole[-1])
         # The trainers wrap `forward` on the instance. Accelerate's own unwrapping also strips the class's decorators.
         for module in trainer.model.modules():
             for wrapped in ("forward", "_original_forward", "save_pretrained"):
                 vars(module).pop(wrapped, None)
         # Timings would make the same training look different.
         return [{k: v for k, v in row.items() if "time" not in k} for row in trainer.state.log_history if "loss" in row]
+
+
+def _load(trainer: Any, checkpoint: Path) -> None:
+    trainer.state = type(trainer.state).load_from_json(checkpoint / "trainer_state.json")
+    if not (checkpoint / "latest").exists():
+        return trainer._load_from_checkpoint(str(checkpoint))
+    from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
+
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        gathered = get_fp32_state_dict_from_zero_checkpoint(str(checkpoint), exclude_frozen_parameters=True)
+    absent = set(trainer.model.load_state_dict(gathered, strict=False).missing_keys)
+    if lost := [name for name, own in trainer.model.named_parameters() if own.requires_grad and name in absent]:
+        raise RuntimeError(f"the ranks' checkpoint {checkpoint} lacks {lost[0]}")
+
+
+def _deepspeed(stage: int, halved: bool) -> dict:
+    """Weights and buffers stay in float32 under autocast, as they do in one process."""
+    automatic = "train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "gradient_clipping"
+    return dict.fromkeys(automatic, "auto") | {
+        "zero_optimization": {"stage": stage, "reduce_bucket_size": _BUCKET, "allgather_bucket_size": _BUCKET},
+        "torch_autocast": {"enabled": halved, "dtype": "bfloat16", "lower_precision_safe_modules": []},
+    }
 
 
 class _Bookkeeping(TrainerCallback):
@@ -97,6 +143,13 @@ def has_bf16(device: str) -> bool:
         if device == "cuda"
         else torch.cpu._is_avx512_bf16_supported()
     )
+
+
+def settled(model: Any) -> Any:
+    """With a frozen front end marked as such. ZeRO would otherwise decay it, though it gets no gradient."""
+    if getattr(getattr(model.config, "vision_config", None), "frozen", False):
+        model.model.vision_tower.requires_grad_(False)
+    return model
 
 
 def lora(rank: int, model: Any, token_ids: list[int]) -> LoraConfig:

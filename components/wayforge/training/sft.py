@@ -18,7 +18,7 @@ from wayforge.models.slow_fast.slow import ANSWER_LENGTH
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
 from wayforge.training.fitting import fit
-from wayforge.training.session import Session, lora
+from wayforge.training.session import Session, lora, settled
 
 
 def _batches(
@@ -26,12 +26,13 @@ def _batches(
     datasets: Mapping[Path, float],
     config: SftConfig,
     seed: int,
+    lanes: int,
     encode: Callable[[Samples], Encoded],
 ) -> Collate:
     def sample(frames: Frames, rows: np.ndarray, rng: np.random.Generator) -> Encoded:
         return encode(Samples(frames, rows, policy.config, config.noise, rng))
 
-    return batches(policy.rig, "point", datasets, seed, sample)
+    return batches(policy.rig, "point", datasets, seed, lanes, sample)
 
 
 def train_fast(
@@ -48,7 +49,7 @@ def train_fast(
     pretrained = None
     if isinstance(encoder, VlmEncoder):
         pretrained = encoder.vlm, encoder.backbone.tokenizer.convert_tokens_to_ids(encoder.vocabulary.tokens)
-    collate = _batches(policy, datasets, config, session.seed, encode)
+    collate = _batches(policy, datasets, config, session.seed, config.fast.lanes, encode)
     return fit(policy.fast, "fast", config.fast, collate, session, pretrained)
 
 
@@ -66,7 +67,7 @@ class _SlowTrainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any
     ) -> torch.Tensor:
-        prompt = {name: tensor for name, tensor in inputs.items() if name != "labels"}
+        prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed")}
         logits = model(**prompt, use_cache=False, logits_to_keep=ANSWER_LENGTH + 1).logits[:, :-1]
         return torch.nn.functional.cross_entropy(
             logits.float().flatten(0, 1), inputs["labels"][:, -ANSWER_LENGTH:].flatten()
@@ -89,14 +90,16 @@ def train_slow(
     backbone, rank = policy.slow.backbone, config.slow.lora_rank
     tokens = backbone.tokenizer.convert_tokens_to_ids(policy.slow.vocabulary.tokens)
     trainer = _SlowTrainer(
-        backbone.model,
+        settled(backbone.model),
         SFTConfig(
             **session.arguments("slow", config.slow),
             train_sampling_strategy="sequential",
             dataset_kwargs={"skip_prepare_dataset": True},
             max_length=None,
         ),
-        _batches(policy, datasets, config, session.seed + 1, lambda samples: encode_slow(policy, samples)),
+        _batches(
+            policy, datasets, config, session.seed + 1, config.slow.lanes, lambda samples: encode_slow(policy, samples)
+        ),
         positions(config.slow),
         processing_class=backbone.processor,
         peft_config=lora(rank, backbone.model, tokens) if rank else None,

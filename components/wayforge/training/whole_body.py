@@ -59,9 +59,10 @@ def train_whole_body(
             )
         return batch
 
-    collate = batches(policy.rig, "traverse", datasets, session.seed, encode, upsampling)
+    collate = batches(policy.rig, "traverse", datasets, session.seed, config.whole_body.lanes, encode, upsampling)
     adapted = None if model.backbone.is_tiny else (model.vlm, model.asked.tolist() + model.answers.tolist())
-    return fit(model, "whole_body", config.whole_body, collate, session, adapted, muon=model.backbone.is_tiny)
+    muon = model.backbone.is_tiny and config.whole_body.lanes == 1  # it needs whole matrices, which ZeRO cuts up
+    return fit(model, "whole_body", config.whole_body, collate, session, adapted, muon)
 
 
 def _quiz(config: SftConfig) -> list[Entry]:

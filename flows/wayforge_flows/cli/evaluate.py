@@ -49,7 +49,6 @@ def evaluate(
 ) -> None:
     """Score a policy in closed loop, or against a robot's recordings."""
     from wayforge.evaluation.metrics import summarise
-    from wayforge.machine import cores
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers
     from wayforge_flows.policies import fitted_to, pin
@@ -85,7 +84,7 @@ def evaluate(
         count = len(load_episodes(episode_file, settings.task))
     settings = settings.model_copy(update={"scenes": settings.scenes.model_copy(update={"test": test})})
     batches = trials(settings, policy, test.sources("test", settings.seed), count, control, episode_file)
-    with Workers(min(settings.workers or cores(), len(batches))) as workers:
+    with Workers(min(settings.processes, len(batches))) as workers:
         results = [record for batch in workers.run(batches) for record in batch]
 
     if not results:
@@ -146,7 +145,6 @@ def stress(
 ) -> None:
     """Score a point-goal policy under blur, exposure, noise, mounting error, latency and odometry drift."""
     from wayforge.evaluation.metrics import summarise
-    from wayforge.machine import cores
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers
     from wayforge_flows.policies import fitted_to, pin
@@ -154,7 +152,7 @@ def stress(
 
     settings, folder = load_config(preset, config, [*(overrides or []), "task=point"], workspace)
     policy, scores = pin(policy, folder), {}
-    with Workers(settings.workers or cores()) as workers:
+    with Workers(settings.processes) as workers:
         for name, batches in stress_trials(fitted_to(policy, settings), policy, episodes).items():
             scores[name] = score = summarise([record for batch in workers.run(batches) for record in batch])
             if not as_json:

@@ -9,7 +9,7 @@ from typer import Option
 Preset = Annotated[
     str | None,
     Option(
-        help="laptop (the default), smoke, finetune, smolvlm, humanoid, smoke-humanoid, traverse, tango, abot-n1-edge.",
+        help="laptop by default; also smoke, finetune, smolvlm, humanoid, traverse, abot-n1, tango and others.",
         show_default=False,
     ),
 ]

@@ -148,6 +148,7 @@ _add_stage_command(
 def export(
     target: Literal["triton", "jetson"] = "triton",
     policy: Annotated[str | None, typer.Option(help="A checkpoint folder or models:/ URI, in its place.")] = None,
+    build: Annotated[bool, typer.Option("--build", help="Also build the bundle's engines, on a Jetson.")] = False,
     preset: Preset = None,
     workspace: Workspace = None,
     config: ConfigFile = None,
@@ -155,7 +156,8 @@ def export(
 ) -> None:
     """Write the champion as a Triton model repository, or as a bundle for a Jetson."""
     overrides = [*(overrides or []), *as_overrides({"export": policy})]
-    _run_stages(["serve.Export" if target == "triton" else "serve.ExportJetson"], preset, workspace, config, overrides)
+    stages = ["serve.Export"] if target == "triton" else ["serve.ExportJetson", *["serve.BuildEngines"] * build]
+    _run_stages(stages, preset, workspace, config, overrides)
 
 
 _add_stage_command("drive", "Drive episodes through Triton, and compare them with the checkpoint's own.", "serve.Drive")

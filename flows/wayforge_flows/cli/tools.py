@@ -27,10 +27,18 @@ def show_config(preset: Preset = None, config: ConfigFile = None, overrides: Ove
 
 
 @app.command()
-def doctor(as_json: Json = False) -> None:
-    """Check what this machine can run. Exits 1 if something that every run needs is broken."""
+def doctor(
+    as_json: Json = False, preset: Preset = None, config: ConfigFile = None, overrides: Overrides = None
+) -> None:
+    """Check what this machine can run, and exit 1 if it is broken. Or estimate what a --preset needs."""
     from wayforge_flows.doctor import examine
 
+    if preset or config or overrides:
+        from wayforge_flows.config import load_config
+        from wayforge_flows.sizing import estimate, in_words
+
+        needs = estimate(load_config(preset, config, overrides)[0])
+        return print(json.dumps(needs) if as_json else in_words(needs))
     findings = examine()
     if as_json:
         print(json.dumps([finding._asdict() for finding in findings]))

@@ -1,5 +1,8 @@
-# TANGO's backbone, learning rate and number of trajectories. It has never been run, and needs more than one GPU holds.
+# TANGO's backbone, learning rate, number of trajectories and 16 nodes of 8 A100s. It has never been trained.
 task: traverse
+gpus: 8
+zero: 3
+kubernetes: {nodes: 16, pods: 256}
 humanoid:
   rig: {width: 448, height: 336}
 scenes:
@@ -10,6 +13,6 @@ whole_body:
   history: {budget: 1024, grids: [[12, 8], [6, 4], [6, 4], [3, 2]]}
   expert: {width: 1024, layers: 12, steps: 10}
 sft:
-  whole_body: {steps: 13000, batch: 256, learning_rate: 1.0e-5}
+  whole_body: {steps: 13000, batch: 256, micro_batch: 2, learning_rate: 1.0e-5}
 evaluate: {episodes: 200}
 registry: {name: humanoid}

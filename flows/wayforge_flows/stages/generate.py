@@ -22,6 +22,7 @@ def imported_files(*sets: SceneSet) -> list[Path]:
 
 class Generate(Stage):
     name, folder, needs_a_model = "generate", "dataset", False
+    needs = "renderer"
     sources = (*SIMULATION, "wayforge.data.writer", "wayforge.data.schema", "wayforge.data.attempts")
 
     def settings(self) -> Any:

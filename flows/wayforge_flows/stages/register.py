@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import MEANS, RATES, summarise
-from wayforge.models.manifest import read_manifest
+from wayforge.models.manifest import MANIFEST, digest, read_manifest
 from wayforge_flows.stage import Stage, content, fingerprint
 from wayforge_flows.stages.generate import Generate, imported_files
 from wayforge_flows.stages.score import Gate, curves, trainers
-from wayforge_flows.stages.train import Posttrain
+from wayforge_flows.stages.train import Posttrain, Train
 from wayforge_flows.stages.traverse import report_of
 from wayforge_flows.stages.validate import Validate
+from wayforge_serving.wire import RELEASE_LENGTH
 
 if TYPE_CHECKING:
     from wayforge_flows.registry import Registry
@@ -45,7 +46,7 @@ def objection_from_logs(error: float, most: float | None, champion_error: float 
 
 
 class Register(Stage):
-    name, folder = "register", "registration"
+    name, folder, needs = "register", "registration", "scoring"
     sources = ("wayforge_flows.registry", "wayforge_flows.records", "wayforge_flows.pyfunc_model")
 
     def settings(self) -> Any:
@@ -59,58 +60,63 @@ class Register(Stage):
         ]
 
     def still_holds(self, result: dict) -> bool:
-        from wayforge_flows.registry import Registry
+        from wayforge_flows.registry import Registry, explained
 
         try:
-            present = {int(version.version) for version in Registry(self.workspace).versions(self.config.registry.name)}
+            with explained():
+                present = {int(own.version) for own in Registry(self.workspace).versions(self.config.registry.name)}
         except InputError:
             return False
         return present >= set(result["versions"].values())
 
     def run_shard(self, index: int, work: Path) -> None:
-        from wayforge_flows.records import provenance, recorded_run
-        from wayforge_flows.registry import Registry
+        from wayforge_flows.registry import Registry, explained
 
-        registry, name, gate = (
-            Registry(self.workspace, create=True),
-            self.config.registry.name,
-            Gate(self.config, self.workspace),
-        )
+        with explained():
+            (work / "result.json").write_text(json.dumps(self._register(Registry(self.workspace, create=True), work)))
+
+    def _register(self, registry: "Registry", work: Path) -> dict:
+        from wayforge_flows.records import provenance, recorded_run
+
+        name, gate = self.config.registry.name, Gate(self.config, self.workspace)
         verdict, lineage = self.result_of(Gate), provenance() | {"dataset": content(self.output_of(Generate))}
         protocol = fingerprint(
             [gate.settings(), [content(folder) for folder in imported_files(gate.scenes)], gate.code()]
         )
-        config = self.config.model_dump(mode="json", exclude={"workers", "tracker"})
+        config = self.config.model_dump(mode="json", exclude={"workers", "tracker", "robot"})
+        others = {
+            str(folder): content(folder)
+            for folder in Train(self.config, self.workspace).inputs()
+            if folder != self.output_of(Generate)
+        }
         with recorded_run(registry, name, work, lineage, config, self._metrics()) as run:
             registry.client.log_artifact(run, str(self.output_of(report_of(self.config)) / "report.html"))
             registry.client.log_artifacts(run, str(self.output_of(Validate) / "docs"), "data_docs")
+            registry.client.log_dict(run, others, "inputs.json")
             versions = {}
             for label in trainers(self.config):
                 tags = {
                     "trained_by": label,
                     "checkpoint": content(gate.checkpoint(label)),
+                    "release": digest(gate.checkpoint(label) / MANIFEST)[:RELEASE_LENGTH],
                     "validation_protocol": protocol,
                 }
                 tags["validation_sr"] = str(verdict["scores"][label]["sr"])
                 versions[label] = int(registry.add_version(name, gate.checkpoint(label), label, lineage | tags).version)
         chosen = verdict["chosen"]
         finite = self.result_of(trainers(self.config)[chosen])["finite"]
-        refusal = objection(
-            verdict["scores"][chosen]["sr"], finite, self.config.registry.min_sr, self._champion_sr(registry, protocol)
-        )
-        if verdict["logs"] and not refusal:
-            most = self.config.registry.max_waypoint_error
-            refusal = objection_from_logs(verdict["logs"]["waypoint_error"], most, self._champion_error(registry))
-        if not refusal:
-            registry.promote(name, versions[chosen])
-        result = {
-            "run_id": run,
-            "versions": versions,
-            "chosen": chosen,
-            "promoted": not refusal,
-            "refusal": refusal,
-        }
-        (work / "result.json").write_text(json.dumps(result))
+        rules, sr, logs = self.config.registry, verdict["scores"][chosen]["sr"], verdict["logs"]
+
+        def against(champion: Any) -> str | None:
+            refusal = objection(sr, finite, rules.min_sr, champion and self._sr_of(champion, registry, protocol))
+            if refusal or not logs:
+                return refusal
+            return objection_from_logs(
+                logs["waypoint_error"], rules.max_waypoint_error, champion and self._error_of(champion, registry)
+            )
+
+        refusal = registry.promote(name, versions[chosen], against)
+        return {"run_id": run, "versions": versions, "chosen": chosen, "promoted": not refusal, "refusal": refusal}
 
     def _metrics(self) -> list[tuple[str, float, int]]:
         metrics = [
@@ -128,20 +134,15 @@ class Register(Stage):
         safety = self.result_of(Posttrain)["safety"] if "grpo" in trainers(self.config) else {}
         return metrics + [(f"test/{name}/unsafe_pixels", own["unsafe"], 0) for name, own in safety.items()]
 
-    def _champion_error(self, registry: "Registry") -> float | None:
-        """None if there is no champion with these cameras."""
-        if not registry.champion(self.config.registry.name):
-            return None
-        checkpoint = registry.checkpoint(self.config.registry.champion)
+    def _error_of(self, champion: Any, registry: "Registry") -> float | None:
+        """None if it has other cameras."""
+        checkpoint = registry.checkpoint(f"models:/{champion.name}/{champion.version}")
         if Rig.from_dict(read_manifest(checkpoint)["rig"]) != self.config.rig:
             return None
         return (Gate(self.config, self.workspace).on_logs(checkpoint) or {})["waypoint_error"]
 
-    def _champion_sr(self, registry: "Registry", protocol: str) -> float | None:
+    def _sr_of(self, champion: Any, registry: "Registry", protocol: str) -> float:
         """The champion's success rate on this run's validation episodes, driven now unless it is on record."""
-        champion = registry.champion(self.config.registry.name)
-        if champion is None:
-            return None
         if champion.tags.get("validation_protocol") == protocol:
             return float(champion.tags["validation_sr"])
         batches = Gate(self.config, self.workspace).trials_of(

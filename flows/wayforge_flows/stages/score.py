@@ -25,6 +25,7 @@ class Scoring(Stage):
     """Its output has a `<name>.json` of episode records for each thing scored."""
 
     split: ClassVar[Split]
+    needs, subject_count = "scoring", 2
     sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation", "wayforge.data.reader", "wayforge_flows.trial")
 
     @abstractmethod
@@ -65,6 +66,9 @@ class Scoring(Stage):
     def plan(self) -> int:
         return len(self._shards())
 
+    def likely_shards(self) -> int:
+        return self.subject_count * len(self.trials_of("expert"))
+
     def run_shard(self, index: int, work: Path) -> None:
         (work / f"{index}.json").write_text(json.dumps(self._shards()[index][1]()))
 
@@ -96,6 +100,7 @@ class Gate(Scoring):
 
 class Report(Scoring):
     name, folder, split, tasks = "report", "evaluation", "test", ("point",)
+    subject_count = 6
 
     def settings(self) -> Any:
         return self.config.evaluate.stressed_episodes, *super().settings()

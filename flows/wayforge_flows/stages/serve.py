@@ -1,6 +1,7 @@
 """The champion as a Triton repository or a Jetson bundle, and proof that Triton drives as the checkpoint does."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 from wayforge.evaluation.metrics import summarise
 from wayforge.robots.g1.config import BUNDLED
 from wayforge_flows.policies import checkpoint_folder, open_policy
-from wayforge_flows.stage import Stage, content
+from wayforge_flows.stage import MANIFEST, Stage, content
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.traverse import report_of
 
@@ -17,15 +18,11 @@ class Export(Stage):
     name, folder = "export", "triton"
     sources: ClassVar[tuple[str, ...]] = ("wayforge.models", "wayforge_serving")
 
-    @property
-    def _policy(self) -> str:
-        return self.config.export or self.config.registry.champion
-
     def settings(self) -> Any:
         return None
 
     def inputs(self) -> list[Path]:
-        return [checkpoint_folder(self._policy, self.workspace)]
+        return [checkpoint_folder(self.config.released, self.workspace)]
 
     def run_shard(self, index: int, work: Path) -> None:
         (work / "source").write_text(str(self.inputs()[0]))
@@ -50,15 +47,40 @@ class ExportJetson(Export):
 
         checkpoint, tracker = self.inputs()
         lineage = {"checkpoint": content(checkpoint), "exported_by": provenance()}
-        if self._policy.startswith("models:/"):
-            version = Registry(self.workspace).version(self._policy)
+        if self.config.released.startswith("models:/"):
+            version = Registry(self.workspace).version(self.config.released)
             lineage |= version.tags | {"model": f"models:/{version.name}/{version.version}", "run": version.run_id}
         write_bundle(checkpoint, tracker, lineage, output)
         return {}
 
 
+class BuildEngines(Stage):
+    name, folder, needs = "engines", "jetson-built", "jetson"
+    sources = ("wayforge.models", "wayforge_serving.jetson")
+
+    def settings(self) -> Any:
+        return "cpu" if self.config.device == "cpu" else "tensorrt", self.config.kubernetes.jetson
+
+    def inputs(self) -> list[Path]:
+        return [self.output_of(ExportJetson)]
+
+    def run_shard(self, index: int, work: Path) -> None:
+        from wayforge_serving.jetson import Bundle
+
+        shutil.copytree(self.inputs()[0], work / "bundle", ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
+        bundle = Bundle(work / "bundle", provider := self.settings()[0])
+        timings = {name: {"seconds": seconds, "allowed": most} for name, (seconds, most) in bundle.timings().items()}
+        (work / "result.json").write_text(
+            json.dumps({"provider": provider, "errors": bundle.errors, "timings": timings})
+        )
+
+    def finalise(self, work: Path, output: Path) -> dict:
+        shutil.copytree(work / "bundle", output, dirs_exist_ok=True)
+        return super().finalise(work, output)
+
+
 class Drive(Stage):
-    name, folder = "drive", "served"
+    name, folder, needs = "drive", "served", "scoring"
     sources = (*SIMULATION, "wayforge.models", "wayforge.evaluation.comparison", "wayforge_serving")
 
     def settings(self) -> Any:

@@ -3,11 +3,14 @@
 import json
 import math
 import shutil
+from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wayforge.contracts.errors import InputError
+from wayforge.training.config import Schedule, SftConfig
 from wayforge_flows.policies import check_task, checkpoint_folder
+from wayforge_flows.ranks import is_rank
 from wayforge_flows.stage import Stage, report_progress
 from wayforge_flows.stages.generate import SIMULATION, Generate
 from wayforge_flows.stages.validate import training_sets
@@ -19,25 +22,38 @@ if TYPE_CHECKING:
 class _Training(Stage):
     """Its output is `policy/` and `curves.json`."""
 
-    threaded = True
+    threaded, needs = True, "training"
 
-    def _session(self, work: Path, before: int, total: int) -> "Session":
+    @abstractmethod
+    def schedules(self) -> list[Schedule]:
+        """One for each shard."""
+
+    def plan(self) -> int:
+        return len(self.schedules())
+
+    def has_ranks(self, index: int) -> bool:
+        return self.config.ranks > 1 and self.schedules()[index].steps > 0
+
+    def _session(self, work: Path, index: int) -> "Session":
         from wayforge.models.checkpoint import resolve_device
         from wayforge.training.session import Session
 
+        config, steps = self.config, [schedule.steps for schedule in self.schedules()]
         return Session(
-            work,
-            self.config.seed,
-            resolve_device(self.config.device),
-            lambda done: report_progress(work, (before + done) / total),
+            work / (f"zero{config.zero}-of-{config.ranks}" if config.ranks > 1 else ""),  # shards fit one layout
+            config.seed,
+            resolve_device(config.device),
+            lambda done: report_progress(work, (sum(steps[:index]) + done) / sum(steps)),
+            config.zero if is_rank() else 0,
+            config.bfloat16,
         )
 
-    def _keep(self, work: Path, policy: Any, curves: dict[str, list[dict]]) -> None:
+    def _keep(self, work: Path, policy: Any, curves: dict[str, list[dict]], name: str = "trained") -> None:
         from wayforge.models.checkpoint import save_policy
 
-        shutil.rmtree(work / "trained", ignore_errors=True)
-        save_policy(policy, work / "trained/policy")
-        (work / "trained/curves.json").write_text(json.dumps(curves))
+        shutil.rmtree(work / name, ignore_errors=True)
+        save_policy(policy, work / name / "policy")
+        (work / name / "curves.json").write_text(json.dumps(curves))
 
     def finalise(self, work: Path, output: Path) -> dict:
         shutil.copytree(work / "trained", output, dirs_exist_ok=True)
@@ -63,8 +79,20 @@ class Train(_Training):
         return (
             self.config.seed,
             self.config.model if self.config.task == "point" else self.config.whole_body,
-            self.config.sft,
+            self._sft,
+            self.config.bfloat16,
         )
+
+    @property
+    def _systems(self) -> tuple[str, ...]:
+        return ("fast", "slow") if self.config.task == "point" else ("whole_body",)
+
+    @property
+    def _sft(self) -> SftConfig:
+        return self.config.sft.model_copy(update=dict(zip(self._systems, self.schedules(), strict=True)))
+
+    def schedules(self) -> list[Schedule]:
+        return [self.config.shared(f"sft.{system}") for system in self._systems]
 
     def inputs(self) -> list[Path]:
         config, quiz = self.config, []
@@ -80,52 +108,45 @@ class Train(_Training):
         return check_task(checkpoint_folder(self.config.sft.init or "", self.workspace), self.config.task)
 
     def run_shard(self, index: int, work: Path) -> None:
+        from wayforge.models.checkpoint import load_policy
+        from wayforge.training.sft import share_front_end, train_fast, train_slow
+        from wayforge.training.whole_body import train_whole_body
+
+        system, sft = self._systems[index], self._sft
+        if system == "slow":
+            policy, curves = load_policy(work / "half/policy"), json.loads((work / "half/curves.json").read_bytes())
+            if sft.slow.steps and (sft.fast.steps or sft.init):
+                share_front_end(policy)
+        else:
+            policy, curves = self._start(), {}
+        train: Any = {"fast": train_fast, "slow": train_slow, "whole_body": train_whole_body}[system]
+        curves[system] = train(policy, training_sets(self), sft, self._session(work, index))
+        self._refuse_divergence(curves)
+        self._keep(work, policy, curves, "half" if system == "fast" else "trained")
+        (work / "result.json").write_text(json.dumps({"finite": True}))
+
+    def _start(self) -> Any:
         import torch
 
         from wayforge.data.schema import Description
         from wayforge.models.checkpoint import load_policy
-
-        torch.manual_seed(self.config.seed)
-        data, policy = Description.read(self.output_of(Generate)), None
-        if self.config.sft.init:
-            policy = load_policy(self._init())
-            policy.body = data.body
-        if policy and policy.rig != data.rig and self.config.sft.new_cameras:
-            from wayforge.models.slow_fast.refitting import refitted
-
-            if self.config.task != "point":
-                raise InputError("sft.new_cameras is for the point task. Train the whole-body model anew for them.")
-            policy = refitted(policy, self._init(), data.rig, data.body)
-        policy, curves = (
-            self._slow_fast(work, policy, data) if self.config.task == "point" else self._whole_body(work, policy)
-        )
-        self._refuse_divergence(curves)
-        self._keep(work, policy, curves)
-        (work / "result.json").write_text(json.dumps({"finite": True}))
-
-    def _slow_fast(self, work: Path, policy: Any, data: Any) -> tuple[Any, dict[str, list[dict]]]:
         from wayforge.models.slow_fast.policy import SlowFastPolicy
-        from wayforge.training.sft import share_front_end, train_fast, train_slow
+        from wayforge.models.slow_fast.refitting import refitted
+        from wayforge.training.whole_body import new_policy
 
-        sft, datasets = self.config.sft, training_sets(self)
-        policy, total = (
-            policy or SlowFastPolicy(self.config.model, data.rig, data.body),
-            sft.fast.steps + sft.slow.steps,
-        )
-        curves = {"fast": train_fast(policy, datasets, sft, self._session(work, 0, total))}
-        self._refuse_divergence(curves)
-        if sft.slow.steps and (sft.fast.steps or sft.init):
-            share_front_end(policy)
-        return policy, curves | {"slow": train_slow(policy, datasets, sft, self._session(work, sft.fast.steps, total))}
-
-    def _whole_body(self, work: Path, policy: Any) -> tuple[Any, dict[str, list[dict]]]:
-        from wayforge.training.whole_body import new_policy, train_whole_body
-
-        sft, datasets = self.config.sft, training_sets(self)
-        policy = policy or new_policy(self.config.whole_body, datasets, sft)
-        return policy, {
-            "whole_body": train_whole_body(policy, datasets, sft, self._session(work, 0, sft.whole_body.steps))
-        }
+        config, data = self.config, Description.read(self.output_of(Generate))
+        torch.manual_seed(config.seed)
+        if not config.sft.init:
+            if config.task == "point":
+                return SlowFastPolicy(config.model, data.rig, data.body)
+            return new_policy(config.whole_body, training_sets(self), config.sft)
+        policy = load_policy(checkpoint := self._init())
+        policy.body = data.body
+        if policy.rig == data.rig or not config.sft.new_cameras:
+            return policy
+        if config.task != "point":
+            raise InputError("sft.new_cameras is for the point task. Train the whole-body model anew for them.")
+        return refitted(policy, checkpoint, data.rig, data.body, config.model.fast.memory)
 
     @staticmethod
     def _refuse_divergence(curves: dict[str, list[dict]]) -> None:
@@ -141,7 +162,10 @@ class Posttrain(_Training):
     sources = (*SIMULATION, "wayforge.models", "wayforge.data", "wayforge.training")
 
     def settings(self) -> Any:
-        return self.config.seed, self.config.grpo, self.config.sft.noise
+        return self.config.seed, self.schedules(), self.config.sft.noise, self.config.bfloat16
+
+    def schedules(self) -> list[Any]:
+        return [self.config.shared("grpo")]
 
     def inputs(self) -> list[Path]:
         return [self.output_of(Generate), self.output_of(Train) / "policy"]
@@ -155,14 +179,14 @@ class Posttrain(_Training):
         from wayforge.training.grpo import train_grpo
         from wayforge.training.prompts import PromptPool
 
-        (dataset, checkpoint), grpo, noise = self.inputs(), self.config.grpo, self.config.sft.noise
+        (dataset, checkpoint), (grpo,), noise = self.inputs(), self.schedules(), self.config.sft.noise
         torch.manual_seed(self.config.seed)
         policy, data = load_policy(checkpoint, self.config.device), Description.read(dataset)
-        held_out = PromptPool(dataset, data.files_of("test"), policy, noise)
-        safety = {"sft": held_out.safety(grpo.held_out_prompts)}
         files = np.random.default_rng(self.config.seed).permutation(data.files_of("train"))[: grpo.files].tolist()
-        curve = train_grpo(PromptPool(dataset, files, policy, noise), grpo, self._session(work, 0, grpo.steps))
+        curve = train_grpo(PromptPool(dataset, files, policy, noise), grpo, self._session(work, index))
         self._keep(work, policy, {"grpo": curve})
-        held_out.policy = load_policy(work / "trained/policy", self.config.device)
-        safety["grpo"] = held_out.safety(grpo.held_out_prompts)
+        held_out, safety = PromptPool(dataset, data.files_of("test"), policy, noise), {}
+        for name, folder in (("sft", checkpoint), ("grpo", work / "trained/policy")):
+            held_out.policy = load_policy(folder, self.config.device)
+            safety[name] = held_out.safety(grpo.held_out_prompts)
         (work / "result.json").write_text(json.dumps({"safety": safety, "finite": _finite(curve)}))

@@ -41,6 +41,9 @@ class Validate(Stage):
     def plan(self) -> int:
         return len(self._files())
 
+    def likely_shards(self) -> int:
+        return Generate(self.config, self.workspace).plan()
+
     def run_shard(self, index: int, work: Path) -> None:
         from wayforge.data.measures import measure_file
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from wayforge.contracts.policy import REMEMBERED_DECISIONS, REMEMBERED_VIEWS
 from wayforge.models.expert_config import ExpertConfig
@@ -36,6 +36,14 @@ class FastConfig(Settings):
     """The size of the QFormer."""
     dit: ExpertConfig | None = None
     """A flow-matching expert in place of the QFormer, as in the paper's edge model. It gives its likeliest chunk."""
+    memory: tuple[Annotated[float, Field(ge=0.5, le=4, multiple_of=0.5)], ...] = ()
+    """`tiny` also reads the front views of this many seconds ago, which show what a robot has now come alongside."""
+
+    @model_validator(mode="after")
+    def _only_tiny_remembers(self) -> "FastConfig":
+        if self.memory and self.backbone != TINY:
+            raise ValueError("memory is for the tiny encoder. Set it to []")
+        return self
 
 
 class SlowFastConfig(Settings):

@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, Aut
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.frames import to_world
 from wayforge.models.backbone import Backbone, Encoded, Prompt
 from wayforge.models.columns import FEATURES, ColumnNet
 from wayforge.models.manifest import TINY
@@ -54,33 +55,58 @@ class _Present(nn.Module):
 class LightEncoder(_Present):
     """One token a strip of the panorama: what is there, how far it is, and how it lies to the pixel and the goal."""
 
-    def __init__(self, rig: Rig, width: int) -> None:
+    def __init__(self, rig: Rig, width: int, remembered: int = 0) -> None:
         super().__init__()
-        self.columns, self.strips = ColumnNet(rig.height), len(rig.cameras) * RANGE_COLUMNS
+        self._views = [*range(len(rig.cameras)), *[rig.front] * remembered]
+        self._offsets, self._present = rig.offsets[self._views], len(rig.cameras)
+        self.columns, self.strips = ColumnNet(rig.height), len(self._views) * RANGE_COLUMNS
         self.range_head = nn.Linear(FEATURES, 1)
         self.appearance = nn.Linear(FEATURES, width)
         self.geometry = nn.Sequential(nn.Linear(15, width), nn.Hardswish(), nn.Linear(width, width))
         self.cue = _cue_reader(width)
         self.neighbours = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.Hardswish(), nn.Linear(2 * width, width))
+        if remembered:
+            self.pace = nn.Linear(3 * remembered, width, bias=False)
+            nn.init.zeros_(self.pace.weight)
         self.bearings: torch.Tensor
         self.register_buffer(
-            "bearings", torch.from_numpy(rig.column_bearings(RANGE_COLUMNS).ravel()).float(), persistent=False
+            "bearings",
+            torch.from_numpy(rig.column_bearings(RANGE_COLUMNS)[self._views].ravel()).float(),
+            persistent=False,
         )
 
-    def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
+    def prepare(self, given: FastInput) -> Encoded:
+        """`eyes` [B, views, 3] are where each view was taken from, unless all are from the robot's centre."""
+        poses = np.zeros((len(given.images), len(self._views), 3))
+        if given.recent is not None:
+            given = given._replace(images=np.concatenate([given.images, given.recent], 1))
+            poses[:, self._present :] = given.passed
+        elif not self._offsets.any():
+            return super().prepare(given)
+        poses[..., :2] = to_world(poses, self._offsets)
+        return super().prepare(given) | {"eyes": torch.from_numpy(poses).float()}
+
+    def forward(self, images: torch.Tensor, cues: torch.Tensor, eyes: torch.Tensor | None = None) -> Hidden:
         strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(-1, self.strips, FEATURES)
         log_ranges = self.range_head(strips)[..., 0].float()
         log_range = log_ranges.detach()
+        cos, sin = self.bearings.cos().expand_as(log_range), self.bearings.sin().expand_as(log_range)
+        if eyes is not None:
+            x, y, yaw = eyes[:, :, None].expand(-1, -1, RANGE_COLUMNS, -1).flatten(1, 2).unbind(-1)
+            x, y = x + log_range.exp() * (self.bearings + yaw).cos(), y + log_range.exp() * (self.bearings + yaw).sin()
+            away = (x * x + y * y + 1e-4).sqrt()
+            cos, sin, log_range = x / away, y / away, away.log()
         near = log_range.exp().clamp(max=2.5)
-        cos, sin = self.bearings.cos().expand_as(near), self.bearings.sin().expand_as(near)
         geometry = [cos, sin, log_range, 0.5 / near.clamp(min=0.2), near * cos, near * sin, (3 * near * sin).tanh()]
         for forward, left, log_distance in ([cues[:, point, at, None] for at in range(3)] for point in range(2)):
             along, aside = cos * forward + sin * left, sin * forward - cos * left
             geometry += [along, aside, (2 * near * aside).tanh(), (log_range - log_distance).tanh()]
         cue = self.cue(cues.flatten(1))[:, None]
+        if eyes is not None and len(self._views) > self._present:  # how it has been moving
+            cue = cue + self.pace(eyes[:, self._present :].flatten(1))[:, None]
         tokens = self.geometry(torch.stack(geometry, -1)) + 0.3 * self.appearance(strips) + cue
         pairs = self.neighbours(nn.functional.hardswish(tokens).reshape(-1, self.strips // 2, 2 * tokens.shape[-1]))
-        return Hidden(torch.cat([cue, pairs], 1), None, log_ranges)
+        return Hidden(torch.cat([cue, pairs], 1), None, log_ranges[:, : self._present * RANGE_COLUMNS])
 
 
 class VlmEncoder(nn.Module):
@@ -153,14 +179,14 @@ def open_encoder(config: SlowFastConfig, rig: Rig, stored: Path | None) -> Light
     """With the backbone's pretrained weights; or else with random ones, in the shape that `describe` has `stored`."""
     name, width = config.fast.backbone, config.fast.width
     if name == TINY:
-        return LightEncoder(rig, width)
+        return LightEncoder(rig, width, len(config.fast.memory))
     try:
         shape = AutoConfig.from_pretrained(stored or name)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load model.fast.backbone {name}: {error}") from error
     if hasattr(shape, "patch_size") and not hasattr(shape, "vision_config"):
-        options = {"dtype": torch.float32}
-        tower = AutoModel.from_config(shape, **options) if stored else AutoModel.from_pretrained(name, **options)
+        options, blank = {"dtype": torch.float32}, stored or torch.get_default_device().type == "meta"
+        tower = AutoModel.from_config(shape, **options) if blank else AutoModel.from_pretrained(name, **options)
         return ImageEncoder(tower, rig, width)
     if stored:
         model = AutoModelForImageTextToText.from_config(shape, dtype=torch.float32)

@@ -30,3 +30,7 @@ class FastInput(NamedTuple):
     reference: np.ndarray | None
     """[B, V, H, W, 3], for encoders that read it."""
     history: np.ndarray | None
+    recent: np.ndarray | None = None
+    """[B, K, H, W, 3]: the front views of `FastConfig.memory`."""
+    passed: np.ndarray | None = None
+    """[B, K, 3]: the poses that they were taken from."""

@@ -1,5 +1,6 @@
 """The two systems as one policy. The evaluator and Triton both run this object."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
-from wayforge.contracts.frames import bearing, to_body, to_world
+from wayforge.contracts.frames import bearing, between, to_body, to_world
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation
 from wayforge.contracts.robot import Body
 from wayforge.models.slow_fast.config import SlowFastConfig
@@ -17,6 +18,7 @@ from wayforge.models.slow_fast.slow import SlowSystem
 
 _SAME_PLACE, _SAME_WAY = 0.9, 0.6  # m and rad: the spreads within which a decision counts as a repeat
 _RECENT = 3  # the latest decisions are progress, not repeats
+_KEPT, _APART = 22, 0.19  # recent observations, and the s between them
 _USUAL_DETOUR = 4.0  # m by which a good route may take the robot away from its goal
 
 
@@ -67,6 +69,11 @@ class SlowFastPolicy:
         if self.fast.encoder.reads_reference:
             reference = np.stack([past.reference.images for past in latest])
             given = given._replace(reference=reference, history=self._history(observations, states))
+        if self.config.fast.memory:
+            recent = [self._recent(seen, state) for seen, state in zip(observations, states, strict=True)]
+            views = np.array([[past.images[self.rig.front] for past in own] for own in recent])
+            passed = between(poses[:, None], np.array([[past.odometry for past in own] for own in recent]))
+            given = given._replace(recent=views, passed=passed)
         return [
             ActionChunk(seen.time, seen.odometry, waypoints, arrive)
             for seen, waypoints, arrive in zip(observations, *self.fast.steer(given), strict=True)
@@ -98,6 +105,13 @@ class SlowFastPolicy:
             for ago in self.config.history
         ]
         return np.array(views, np.uint8).reshape(-1, len(states), self.rig.height, self.rig.width, 3).swapaxes(0, 1)
+
+    def _recent(self, seen: Observation, state: EpisodeState) -> list[Observation]:
+        """The observation nearest to each age in `FastConfig.memory`."""
+        ages, kept = self.config.fast.memory, state.scratch.setdefault("recent", deque(maxlen=_KEPT))
+        if not kept or abs(seen.time - kept[-1].time) > _APART:
+            kept.append(seen)
+        return [min(kept, key=lambda past: abs(seen.time - age - past.time)) for age in ages]
 
     def _retreat(self, seen: Observation, state: EpisodeState) -> np.ndarray:
         """[directions]: how far each points away from the goal, times the ground lost since the nearest approach."""

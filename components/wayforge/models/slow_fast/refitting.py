@@ -11,6 +11,7 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.frames import wrap
 from wayforge.contracts.robot import Body
 from wayforge.models.columns import TOKENS
+from wayforge.models.manifest import TINY
 from wayforge.models.slow_fast.encoders import ImageEncoder, VlmEncoder
 from wayforge.models.slow_fast.fast import FastSystem
 from wayforge.models.slow_fast.policy import SlowFastPolicy
@@ -20,13 +21,17 @@ from wayforge.models.slow_fast.vocabulary import Vocabulary
 
 
 @torch.no_grad()
-def refitted(old: SlowFastPolicy, checkpoint: Path, rig: Rig, body: Body) -> SlowFastPolicy:
+def refitted(
+    old: SlowFastPolicy, checkpoint: Path, rig: Rig, body: Body, memory: tuple[float, ...] = ()
+) -> SlowFastPolicy:
     """Each token starts as the old one that pointed most nearly the same way, or to the same distance on the floor."""
+    remembers = memory if old.config.fast.backbone == TINY else ()
+    config = old.config.model_copy(update={"fast": old.config.fast.model_copy(update={"memory": remembers})})
     backbone = None if old.slow.backbone.is_tiny else copy.deepcopy(old.slow.backbone)
     if backbone:
         backbone.add_tokens(Vocabulary(rig, old.config.slow.columns, old.config.slow.rows).tokens)
-    slow, fast = SlowSystem(old.config, rig, backbone), FastSystem(old.config, rig, body, checkpoint / "fast")
-    _copy(old.fast, fast, keep="scale")
+    slow, fast = SlowSystem(config, rig, backbone), FastSystem(config, rig, body, checkpoint / "fast")
+    _copy(old.fast, fast, "scale", "encoder.pace.weight")
     _copy(old.slow.backbone.model, slow.backbone.model)
 
     ancestors = _ancestors(old.slow.vocabulary, slow.vocabulary)
@@ -50,13 +55,13 @@ def refitted(old: SlowFastPolicy, checkpoint: Path, rig: Rig, body: Body) -> Slo
     if isinstance(fast.encoder, ImageEncoder):
         views = old.fast.encoder.places.unflatten(0, (len(old.rig.cameras), -1))  # type: ignore[operator]
         fast.encoder.places.copy_(views[_nearest(old.rig.mounts[:, 0], rig.mounts[:, 0])].flatten(0, 1))
-    return SlowFastPolicy(old.config, rig, body, slow, fast)
+    return SlowFastPolicy(config, rig, body, slow, fast)
 
 
-def _copy(old: nn.Module, new: nn.Module, keep: str = "") -> None:
+def _copy(old: nn.Module, new: nn.Module, *keep: str) -> None:
     """Tables are copied as far as they overlap, and a kernel that spans the image's height is stretched."""
     known = old.state_dict()
-    for name, weight in ((name, weight) for name, weight in new.state_dict().items() if name != keep):
+    for name, weight in ((name, weight) for name, weight in new.state_dict().items() if name not in keep):
         source = known[name]
         if source.ndim == 4 and source.shape != weight.shape:
             source = (

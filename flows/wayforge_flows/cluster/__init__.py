@@ -1,0 +1,1 @@
+"""Stages as Kubernetes Jobs over a shared volume."""
