@@ -30,10 +30,10 @@ class Demonstration:
 
 def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
     rng = np.random.default_rng([episode.seed, 1])
-    limit = min(terms.step_limit, int(12 * episode.geodesic) + 30)
+    limit = min(terms.step_limit, int(12 * episode.geodesic / min(site.body.max_speed, 1)) + 30)
     latency, drift = np.random.default_rng([episode.seed, 2]).uniform((0, 1), (variation.latency, variation.drift))
-    changes = {"step_limit": limit, "ideal": True, "odometry": terms.odometry.times(drift)}
-    run = Run(site, episode, terms.model_copy(update=changes))
+    changes = {"step_limit": limit, "odometry": terms.odometry.times(drift)}
+    run = _Forgiven(site, episode, terms.model_copy(update=changes))
     driver = _Driver(run, rig.offsets[rig.offsets.any(1)], variation, rng)
     drive([run], driver)
     poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
@@ -75,6 +75,14 @@ def vary_cameras(
     return mounts, gains
 
 
+class _Forgiven(Run):
+    """With lag, a driver that strays may bump into something. It halts there, and shows the way out."""
+
+    def advance(self, step: int) -> None:
+        super().advance(step)
+        self.robot.contact &= not self.follower
+
+
 class _Driver:
     def __init__(self, run: Run, eyes: np.ndarray, variation: Variation, rng: np.random.Generator) -> None:
         self.variation, self.rng, self._eyes = variation, rng, eyes
@@ -106,7 +114,9 @@ class _Driver:
         if recorded:
             self.frames.append((pose, run.robot.odometry, waypoints, point, intent))
         # Stopping only on a recorded step puts an arrival in every episode.
-        return [run.chunk(step, np.array([[*self._err(run, plan[0, :3]), plan[0, 3] and recorded]]))]
+        first, steps = self._err(run, plan[0, :3]), np.arange(1, 1 + len(plan))[:, None]
+        onward = steps * first if self._stray_steps else plan[:, :3] + (first - plan[0, :3])
+        return [run.chunk(step, np.column_stack([np.vstack([first, onward[1:]]), plan[:, 3] * recorded]))]
 
     def _err(self, run: Run, motion: np.ndarray) -> np.ndarray:
         """`motion` with wobble, or a step in a wrong direction; never one that touches anything."""

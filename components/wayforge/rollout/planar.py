@@ -24,7 +24,7 @@ class Run:
         self.site, self.episode, self._step_limit = site, episode, terms.step_limit
         body = site.body.ideal if terms.ideal else site.body
         self.robot = PlanarRobot(body, site.grid, np.array(episode.start), terms.odometry, episode.seed)
-        self._follower = None if body == body.ideal else Follower(body)
+        self.follower = None if body == body.ideal else Follower(body)
         self.scheduler = ChunkScheduler()
         self.poses = [self.robot.pose]
         self.stopped = False
@@ -48,8 +48,8 @@ class Run:
     def advance(self, step: int) -> None:
         due = self.scheduler.target(step * CONTROL_PERIOD)
         self.stopped = bool(due and due[1])
-        if self._follower:
-            self._follow(self._follower, self.scheduler.chunk if due else None, step * CONTROL_PERIOD)
+        if self.follower:
+            self._follow(self.follower, self.scheduler.chunk if due else None, step * CONTROL_PERIOD)
         elif due:
             self.robot.move(between(self.robot.odometry, due[0]))
         self.poses.append(self.robot.pose)
