@@ -46,6 +46,12 @@ def test_other_cameras_and_grids_export_too(size, tmp_path):
     assert_the_same_when_fast(WholeBodyPolicy.untrained(config, rig, Body(), []), tmp_path / "b", ["move"])
 
 
+def test_a_fast_system_with_a_memory_and_a_camera_off_the_axis_exports(tmp_path):
+    policy = SlowFastPolicy(SlowFastConfig(fast={"memory": [0.5, 2]}), Rig((Camera("eye", forward=0.1),)), Body())
+    inputs, _ = assert_the_same_when_fast(policy, tmp_path, ["fast"])["fast"][-1]
+    assert inputs["images"].shape[1] == 3 and (inputs["images"][:, 0] != inputs["images"][:, 2]).any()
+
+
 def test_a_pretrained_backbone_runs_in_bfloat16(new_policy):
     policy = new_policy("qwen", "qwen").ready("cpu")
     exact, halved = rehearse(policy, 1, 1), rehearse(accelerate(policy, None, halved=True), 1, 1)

@@ -9,6 +9,8 @@ from wayforge.data.reader import Frames
 from wayforge.data.samples import Samples
 from wayforge.models.backbone import chat
 from wayforge.models.checkpoint import load_policy, save_policy
+from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.training.batches import _deal, batches
 from wayforge.training.config import GrpoConfig, Schedule, SftConfig
 from wayforge.training.grpo import train_grpo
@@ -116,6 +118,21 @@ def test_a_run_cut_off_while_saving_resumes_to_the_same_weights(new_policy, data
         again, curve_again = weights(tmp_path / "cut")
         torch.testing.assert_close(again, straight, rtol=0, atol=0)
         assert [row["loss"] for row in curve_again] == [row["loss"] for row in curve]
+
+
+def test_remembered_views_and_poses_are_in_training_what_they_are_on_a_robot(dataset, monkeypatch):
+    frames, config = Frames(dataset, [0]), SlowFastConfig(fast={"memory": [0.5, 1.5]})
+    policy, state, given = SlowFastPolicy(config, frames.rig, frames.description.body), EpisodeState(0), []
+    monkeypatch.setattr(policy.fast, "steer", lambda own: given.append(own) or ([None], [None]))
+    for row in range(6):
+        seen = Observation(row / 2, frames.images(np.array(row)), frames["observation.state"][row], np.ones(2))
+        policy.act([seen], [state])
+    trained = Samples(frames, np.arange(6), config, Noise(mirror=False), np.random.default_rng(0)).fast(False)[0]
+    assert (np.concatenate([own.recent for own in given]) == trained.recent).all()
+    np.testing.assert_allclose(np.concatenate([own.passed for own in given]), trained.passed, atol=1e-5)
+    mirrored = Samples(frames, np.full(20, 5), config, Noise(), np.random.default_rng(0)).fast(False)[0]
+    flipped = (mirrored.recent != trained.recent[5]).any((1, 2, 3, 4))
+    assert flipped.any() and (mirrored.passed[flipped] == trained.passed[5] * [1, -1, -1]).all()
 
 
 def test_datasets_take_turns_by_weight_and_none_skips_a_batch():
