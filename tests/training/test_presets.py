@@ -19,7 +19,13 @@ QWEN_2_5_VL_7B = (
 def qwen_3_5(width, inner, layers, heads, keys, values):
     text = {"vocab_size": 248320, "hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers}
     text |= {"num_attention_heads": heads, "num_key_value_heads": keys, "linear_num_value_heads": values}
-    return text, {"depth": 24, "hidden_size": 1024, "intermediate_size": 4096, "num_heads": 16, "out_hidden_size": width}
+    return text, {
+        "depth": 24,
+        "hidden_size": 1024,
+        "intermediate_size": 4096,
+        "num_heads": 16,
+        "out_hidden_size": width,
+    }
 
 
 def full_size(tiny, kind, shape, folder, **more):

@@ -99,7 +99,7 @@ class Jobs:
 
     def _relay(self, pod: str) -> None:
         with contextlib.suppress(client.ApiException, HTTPError):  # a run is not failed for its log
-            log = self._core.read_namespaced_pod_log(
+            log: Any = self._core.read_namespaced_pod_log(
                 pod, self._namespace, follow=True, tail_lines=200, _preload_content=False
             )
             for line in log:
