@@ -22,7 +22,7 @@ from wayforge.contracts.robot import REASON_PERIOD
 from wayforge.models.acceleration import Call, accelerate, disagreement, export_graphs, made_up
 from wayforge.models.checkpoint import load_policy
 from wayforge.models.graphs import Engine, onnx_engine
-from wayforge.models.manifest import digest, digests
+from wayforge.models.manifest import damaged, digests
 from wayforge.models.onnx_session import CPU, onnx_runtime, open_session
 
 FORMAT_VERSION, MANIFEST = 1, "bundle.json"
@@ -91,9 +91,8 @@ class Bundle:
             ) from error
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.folder} has bundle format {manifest['format_version']}. Upgrade Wayforge.")
-        for name, expected in manifest["files"].items():
-            if not (self.folder / name).is_file() or digest(self.folder / name) != expected:
-                raise InputError(f"{self.folder / name} is missing, cut short or changed. Copy the bundle again.")
+        if broken := damaged(self.folder, manifest["files"]):
+            raise InputError(f"{broken} is missing, cut short or changed. Copy the bundle again.")
         return manifest
 
     def _build(self, name: str) -> Engine:

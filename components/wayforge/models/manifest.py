@@ -24,6 +24,12 @@ def digests(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
+def damaged(folder: Path, expected: dict[str, str]) -> Path | None:
+    """The first file that is no longer as `digests` found it."""
+    paths = ((folder / name, known) for name, known in expected.items())
+    return next((path for path, known in paths if not path.is_file() or digest(path) != known), None)
+
+
 def write_manifest(folder: Path, description: dict) -> None:
     (folder / MANIFEST).write_text(
         json.dumps({"format_version": FORMAT_VERSION, **description, "files": digests(folder)}, indent=1)
@@ -43,10 +49,9 @@ def read_manifest(folder: Path) -> dict:
             raise InputError(
                 f"{folder} has checkpoint format {manifest['format_version']}. Upgrade Wayforge to read it."
             )
-        files = manifest["files"].items()
+        files = dict(manifest["files"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"the checkpoint is damaged: {folder / MANIFEST} cannot be read ({error}). {fix}") from error
-    for name, expected in files:
-        if not (folder / name).is_file() or digest(folder / name) != expected:
-            raise InputError(f"the checkpoint is damaged: {folder / name} is missing, cut short or changed. {fix}")
+    if broken := damaged(folder, files):
+        raise InputError(f"the checkpoint is damaged: {broken} is missing, cut short or changed. {fix}")
     return manifest | {"rig": asdict(Rig.from_dict(manifest["rig"])), "body": asdict(Body(**manifest["body"]))}

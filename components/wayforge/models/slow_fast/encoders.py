@@ -12,7 +12,7 @@ from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import to_world
 from wayforge.models.backbone import Backbone, Encoded, Prompt
-from wayforge.models.columns import FEATURES, ColumnNet
+from wayforge.models.columns import FEATURES, ColumnNet, pooled
 from wayforge.models.manifest import TINY
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput
@@ -156,11 +156,9 @@ class ImageEncoder(_Present):
         self.tower, self.project, self.cue = tower, nn.Linear(tower.config.hidden_size, width), _cue_reader(width)
         patches = [round(side / tower.config.patch_size) for side in (rig.height, rig.width)]
         self.size, self.patches = [count * tower.config.patch_size for count in patches], patches[0] * patches[1]
+        self._grid = patches
         self.places = nn.Parameter(0.3 * torch.randn(len(rig.cameras) * _GRID[0] * _GRID[1], width))
-        self.pooling: torch.Tensor
         self.colours: torch.Tensor
-        pooling = nn.functional.adaptive_avg_pool2d(torch.eye(self.patches).view(-1, *patches), _GRID).flatten(1).T
-        self.register_buffer("pooling", pooling, persistent=False)
         self.register_buffer(
             "colours", 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
         )  # ImageNet's
@@ -168,7 +166,10 @@ class ImageEncoder(_Present):
     def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
         pixels = ((images.flatten(0, 1).float() - self.colours[0]) / self.colours[1]).permute(0, 3, 1, 2)
         patches = self.tower(nn.functional.interpolate(pixels, self.size, mode="bilinear")).last_hidden_state
-        tokens = self.project(self.pooling @ patches[:, -self.patches :]).reshape(-1, *self.places.shape) + self.places
+        maps = pooled(
+            patches[:, -self.patches :].transpose(1, 2).reshape(-1, self.project.in_features, *self._grid), _GRID
+        )
+        tokens = self.project(maps.flatten(2).transpose(1, 2)).reshape(-1, *self.places.shape) + self.places
         return Hidden(torch.cat([self.cue(cues.flatten(1))[:, None], tokens], 1))
 
     def describe(self, folder: Path) -> None:
