@@ -13,20 +13,20 @@ RESOLUTION = 0.05  # m
 STEP_HEIGHT = 0.05  # m; rugs and thresholds below this are floor
 
 
-def derive_walkability(triangles: np.ndarray, robot_height: float) -> Walkability:
+def derive_walkability(triangles: np.ndarray, robot_height: float, resolution: float = RESOLUTION) -> Walkability:
     """A cell is walkable if it has floor at z = 0 and nothing between step height and the robot's top."""
     low, high = bounds(triangles)
-    corner = np.floor(low[:2] / RESOLUTION - 1) * RESOLUTION
-    columns, rows = np.ceil((high[:2] - corner) / RESOLUTION).astype(int) + 1
+    corner = np.floor(low[:2] / resolution - 1) * resolution
+    columns, rows = np.ceil((high[:2] - corner) / resolution).astype(int) + 1
     if int(rows) * int(columns) > MAX_CELLS:
         size = " x ".join(f"{side:.0f}" for side in (high - low)[:2])
         raise InputError(f"it covers {size} m, and the limit is 400 x 400 m. Check its units, or crop it.")
     shape = (int(rows), int(columns))
-    floor = np.isfinite(tops(triangles, corner, RESOLUTION, shape, -STEP_HEIGHT, STEP_HEIGHT))
+    floor = np.isfinite(tops(triangles, corner, resolution, shape, -STEP_HEIGHT, STEP_HEIGHT))
     floor = ndimage.binary_erosion(floor)  # cells that the floor's edge only grazes
-    blocked = np.isfinite(tops(triangles, corner, RESOLUTION, shape, STEP_HEIGHT, robot_height))
+    blocked = np.isfinite(tops(triangles, corner, resolution, shape, STEP_HEIGHT, robot_height))
     cells = np.where(floor & ~blocked, WALKABLE, OCCUPIED).astype(np.uint8)
-    return Walkability(cells, RESOLUTION, np.array([*corner, 0.0]))
+    return Walkability(cells, resolution, np.array([*corner, 0.0]))
 
 
 def bounds(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

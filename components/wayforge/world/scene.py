@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from wayforge.contracts.errors import InputError
-from wayforge.world.footprint import derive_walkability
-from wayforge.world.walkability import Walkability
+from wayforge.world.footprint import RESOLUTION, derive_walkability
+from wayforge.world.walkability import PROHIBITED, WALKABLE, Walkability
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MESH_ARRAYS = ("triangles", "uv", "colour", "texture", "instance")
 
 
@@ -54,6 +54,25 @@ class Named:
 
 
 @dataclass(frozen=True)
+class Shop:
+    name: str
+    entrance: tuple[float, float, float, float]
+    """The doorway's two ends on the ground, (x0, y0, x1, y1), from left to right for someone who faces it."""
+    sign: int
+    """The object that bears its name."""
+    letter_height: float = 0.75
+
+
+@dataclass(frozen=True)
+class Crosswalk:
+    bounds: tuple[float, float, float, float]
+    lamps: tuple[tuple[float, float, float], ...]
+    """Where its signals are."""
+    phase: float
+    """The share of a cycle by which its signal is ahead of the scene's clock."""
+
+
+@dataclass(frozen=True)
 class Lighting:
     lamps: tuple[tuple[float, float, float], ...] = ()
     """(x, y, power) on the ceiling. With none, lamps hang on a regular grid."""
@@ -72,6 +91,11 @@ class Scene:
     lighting: Lighting = Lighting()
     surveyed: Walkability | None = None
     """The map that the scene was made from, if it was."""
+    keep_out: Walkability | None = None
+    """A mask on a grid of its own: floor under any cell that is not `WALKABLE` is prohibited."""
+    outdoors: bool = False
+    shops: list[Shop] = field(default_factory=list)
+    crosswalks: list[Crosswalk] = field(default_factory=list)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -79,7 +103,12 @@ class Scene:
         return hashlib.sha256(np.rint(self.mesh.triangles * 1000).astype(np.int64).tobytes()).hexdigest()[:16]
 
     def walkability(self, robot_height: float) -> Walkability:
-        return self.surveyed or derive_walkability(self.mesh.triangles, robot_height)
+        grid = self.surveyed or derive_walkability(self.mesh.triangles, robot_height, RESOLUTION * (1 + self.outdoors))
+        if not self.keep_out:
+            return grid
+        grid = grid.refined()
+        barred = (grid.cells == WALKABLE) & grid.under(self.keep_out)
+        return replace(grid, cells=np.where(barred, np.uint8(PROHIBITED), grid.cells))
 
 
 def save_scene(scene: Scene, folder: Path) -> None:
@@ -88,6 +117,8 @@ def save_scene(scene: Scene, folder: Path) -> None:
     arrays |= {f"texture_{index}": texture for index, texture in enumerate(scene.mesh.textures)}
     if scene.surveyed:
         arrays |= asdict(scene.surveyed)
+    if scene.keep_out:
+        arrays |= {f"keep_out_{name}": value for name, value in asdict(scene.keep_out).items()}
     header = {
         "format_version": FORMAT_VERSION,
         "name": scene.name,
@@ -96,6 +127,9 @@ def save_scene(scene: Scene, folder: Path) -> None:
         "objects": [asdict(item) for item in scene.objects],
         "rooms": [asdict(room) for room in scene.rooms],
         "lighting": asdict(scene.lighting),
+        "outdoors": scene.outdoors,
+        "shops": [asdict(shop) for shop in scene.shops],
+        "crosswalks": [asdict(crosswalk) for crosswalk in scene.crosswalks],
     }
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
@@ -116,10 +150,24 @@ def load_scene(folder: Path) -> Scene:
             mesh = Mesh(
                 **{name: stored[name] for name in _MESH_ARRAYS}, textures=textures, one_sided=header["one_sided"]
             )
-            surveyed = None
-            if "cells" in stored:
-                surveyed = Walkability(stored["cells"], float(stored["resolution"]), stored["origin"])
+            surveyed, keep_out = (
+                Walkability(stored[f"{kind}cells"], float(stored[f"{kind}resolution"]), stored[f"{kind}origin"])
+                if f"{kind}cells" in stored
+                else None
+                for kind in ("", "keep_out_")
+            )
     except (EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged ({error}). Import the scene again.") from error
     objects, rooms = ([Named(**item) for item in header[kind]] for kind in ("objects", "rooms"))
-    return Scene(header["name"], mesh, objects, rooms, Lighting(**header["lighting"]), surveyed)
+    return Scene(
+        header["name"],
+        mesh,
+        objects,
+        rooms,
+        Lighting(**header["lighting"]),
+        surveyed,
+        keep_out,
+        header.get("outdoors", False),
+        [Shop(**shop) for shop in header.get("shops", ())],
+        [Crosswalk(**crosswalk) for crosswalk in header.get("crosswalks", ())],
+    )

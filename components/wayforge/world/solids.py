@@ -39,13 +39,13 @@ class Voxels:
 
     def boxes(self) -> np.ndarray:
         """[N, 7]: few boxes that fill exactly the solid cubes."""
-        spans = _merge(self.solid.copy()) * RESOLUTION
+        spans = merged(self.solid.copy()) * RESOLUTION
         low, high = spans[:, :3], spans[:, 3:]
         return np.column_stack([self.corner + (low + high) / 2, (high - low) / 2, np.zeros(len(spans))])
 
 
 @njit(cache=True)
-def _merge(left: np.ndarray) -> np.ndarray:
+def merged(left: np.ndarray) -> np.ndarray:
     """Grow each box upwards, then along x, then along y. Rows are its lowest and highest corners (x, y, z)."""
     layers, rows, columns = left.shape
     spans = []

@@ -47,6 +47,20 @@ class Walkability:
             raise InputError("the map is over 800 x 800 m, too large to simulate in. Check its resolution, or crop it.")
         return Walkability(self.cells.repeat(factor, 0).repeat(factor, 1), self.resolution / factor, self.origin)
 
+    def under(self, mask: "Walkability") -> np.ndarray:
+        """[rows, columns]: whether each cell's centre lies in a cell of `mask` that is not walkable."""
+        first, *steps = mask.to_grid(self.to_world(np.array([(0.5, 0.5), (0.5, 1.5), (1.5, 0.5)])))[:, ::-1]
+        marked = (mask.cells != WALKABLE).view(np.uint8)
+        matrix = np.transpose(steps - first)
+        return ndimage.affine_transform(marked, matrix, first - 0.5, self.cells.shape, order=0, mode="grid-constant") > 0
+
+    @cached_property
+    def solid(self) -> "Walkability":
+        """What a robot can hit: the same, with prohibited ground open."""
+        if not (self.cells == PROHIBITED).any():
+            return self
+        return Walkability(self.cells & OCCUPIED, self.resolution, self.origin)
+
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """Metres from the cell of each point [N, 2] to blocked ground; 0 on it."""
         return _room_at(self.room, self.to_grid(points)) * self.resolution

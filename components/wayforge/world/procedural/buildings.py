@@ -8,16 +8,21 @@ from scipy import ndimage
 from wayforge.world.extrusion import extrude
 from wayforge.world.procedural.builder import Builder
 from wayforge.world.procedural.furnishing import Furnisher, room_name
+from wayforge.world.procedural.kinds import OUTDOORS
 from wayforge.world.procedural.layout import STYLES, floor_plan
 from wayforge.world.procedural.materials import Palette
 from wayforge.world.procedural.shell import approach, build_shell, hang_door
+from wayforge.world.procedural.town import town
 from wayforge.world.scene import Lighting, Named, Scene
 from wayforge.world.walkability import OCCUPIED, Walkability
 
 
 def generate_scene(kind: str, seed: int) -> Scene:
     rng = np.random.default_rng([seed, *kind.encode()])
-    scene = _floorplan(rng) if kind == "floorplan" else _building(kind, rng)
+    if kind in OUTDOORS:
+        scene = town(kind, rng)
+    else:
+        scene = _floorplan(rng) if kind == "floorplan" else _building(kind, rng)
     return replace(scene, name=f"{kind}:{seed}")
 
 

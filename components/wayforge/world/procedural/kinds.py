@@ -2,8 +2,8 @@
 
 from typing import Literal, get_args
 
-Kind = Literal["home", "office", "warehouse", "floorplan"]
-KINDS = get_args(Kind)
+Kind = Literal["home", "office", "warehouse", "floorplan", "street", "park"]
+KINDS, OUTDOORS = get_args(Kind), ("street", "park")
 
 
 def is_generated(source: str) -> bool:
