@@ -7,6 +7,7 @@ from numba import cuda
 
 from wayforge.contracts.errors import InputError
 from wayforge.render.bvh import MAX_DEPTH, Bvh
+from wayforge.render.cuda_splats import paint_splats
 from wayforge.render.raycast import nearest_hit
 from wayforge.render.renderer import Frames, Renderer, Views
 from wayforge.render.shading import bilinear, blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
@@ -50,6 +51,7 @@ class CudaRenderer(Renderer):
             )
         super().__init__(scene)
         self._arrays = [tuple(cuda.to_device(array) for array in group) for group in (self.bvh, self.surfaces)]
+        self._splats = [cuda.to_device(array) for array in self.gaussians or ()]
 
     def render_on_device(self, views: Views) -> Frames:
         """Frames that stay on the GPU; `torch.as_tensor` wraps them without a copy."""
@@ -65,6 +67,9 @@ class CudaRenderer(Renderer):
             _kernel[grid, (_BLOCK, _BLOCK, 1)](
                 *self._arrays, rows[part], self.one_sided, *(out[part] for out in frames)
             )
+        if self._splats:
+            spheres, shapes = self._splats
+            paint_splats(spheres, shapes, rows, self.scanned, frames.instance, frames.rgb)
         return frames
 
     def render(self, views: Views) -> Frames:

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 
+from wayforge.contracts.errors import InputError
 from wayforge.render.isaac_process import IsaacProcess, isaac_python
 from wayforge.render.renderer import Frames, Renderer, Views
 from wayforge.render.usd_cameras import APERTURE, CLIPPING, camera_matrices
@@ -32,6 +33,8 @@ class IsaacRenderer(Renderer):
     """It has never run under Isaac Sim. `wayforge scene check-isaac` tells whether it works."""
 
     def __init__(self, scene: Scene) -> None:
+        if scene.splats:
+            raise InputError(f"scene {scene.name} has splats, which Isaac Sim is not sent. Set renderer=cpu or cuda.")
         self._scene, self._python = scene, isaac_python()
 
     def _draw(self, views: Views, with_depth: int) -> Frames:

@@ -10,7 +10,9 @@ import numpy as np
 from wayforge.contracts.cameras import Rig, optical_axes
 from wayforge.contracts.frames import to_world
 from wayforge.machine import cores
+from wayforge.render.gaussians import pack_splats
 from wayforge.render.resolve import Scratch, draw_views, new_scratch
+from wayforge.render.splatting import draw_splats
 from wayforge.render.surfaces import pack
 from wayforge.world.scene import Scene
 
@@ -65,6 +67,9 @@ class Renderer:
         self.bvh, self.surfaces, self.origin = pack(scene)
         self.one_sided = scene.mesh.one_sided
         self.threads = threads or cores()
+        self.gaussians = pack_splats(scene.splats, self.origin) if scene.splats else None
+        self.scanned = scene.splats.scanned_objects if scene.splats else 0
+        self._added_to_scan = bool(scene.splats) and len(scene.objects) > self.scanned
 
     def render(self, views: Views) -> Frames:
         return self._draw(views, len(views.positions))
@@ -74,24 +79,32 @@ class Renderer:
         return self._draw(views, 0).rgb
 
     def _draw(self, views: Views, with_depth: int) -> Frames:
-        rows, shape = self._rows(views), (with_depth, views.height, views.width)
-        rgb = np.empty((len(rows), views.height, views.width * 3), np.uint8)
+        rows = self._rows(views)
+        shape = (len(rows) if self._added_to_scan else with_depth, views.height, views.width)
+        rgb = np.empty((len(rows), views.height, views.width, 3), np.uint8)
         depth, instance = np.empty(shape, np.float32), np.empty(shape, np.int32)
 
         def draw(part: slice) -> None:
-            scratch = _scratch(threading.get_ident(), views.width, views.height)
-            draw_views(
-                self.bvh, self.surfaces, rows[part], self.one_sided, scratch, rgb[part], depth[part], instance[part]
-            )
+            if len(depth) or not self.gaussians:
+                scratch = _scratch(threading.get_ident(), views.width, views.height)
+                lines = rgb[part].reshape(-1, views.height, views.width * 3)
+                draw_views(
+                    self.bvh, self.surfaces, rows[part], self.one_sided, scratch, lines, depth[part], instance[part]
+                )
+            if self.gaussians and self._added_to_scan:
+                draw_splats(self.gaussians, rows[part], scan := np.empty_like(rgb[part]))
+                np.copyto(rgb[part], scan, where=instance[part, ..., None] < self.scanned)
+            elif self.gaussians:
+                draw_splats(self.gaussians, rows[part], rgb[part])
 
-        threads = min(self.threads, rgb.size // (3 * _PIXELS_A_THREAD))
+        threads = min(self.threads, len(rows) if self.gaussians else rgb.size // (3 * _PIXELS_A_THREAD))
         if threads <= 1:
             draw(slice(None))
         else:
             share = max(len(rows) // (4 * threads), 1)
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(draw, (slice(first, first + share) for first in range(0, len(rows), share))))
-        return Frames(rgb.reshape(len(rows), views.height, views.width, 3), depth, instance)
+        return Frames(rgb, depth, instance)
 
     def _rows(self, views: Views) -> np.ndarray:
         axes = views.axes.transpose(0, 2, 1).reshape(-1, 9)

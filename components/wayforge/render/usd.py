@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,8 @@ def export_usd(scene: Scene, path: Path, robot: tuple[Rig, np.ndarray] | None = 
     stages can share the folder and no export changes another's pictures.
     """
     check_destination(path, overwrite)
+    if scene.splats:
+        warnings.warn(f"{path} gets the collision geometry of {scene.name}, and not its splats", stacklevel=2)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".exporting-") as folder:
         scratch = Path(folder).resolve()

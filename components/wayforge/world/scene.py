@@ -13,6 +13,7 @@ import numpy as np
 
 from wayforge.contracts.errors import InputError
 from wayforge.world.footprint import RESOLUTION, derive_walkability
+from wayforge.world.splats import SPLAT_ARRAYS, Splats
 from wayforge.world.walkability import PROHIBITED, WALKABLE, Walkability
 
 FORMAT_VERSION = 2
@@ -36,6 +37,10 @@ class Mesh:
     textures: list[np.ndarray]
     one_sided: bool = False
     """Every triangle is known to face outwards, so its back need not be drawn."""
+
+    def only(self, faces: np.ndarray) -> "Mesh":
+        """The triangles that a mask or an index selects."""
+        return replace(self, **{name: getattr(self, name)[faces] for name in _MESH_ARRAYS})
 
     def joined(self, other: "Mesh", first_instance: int) -> "Mesh":
         """Both meshes. `other` has a texture and an object for every triangle; its objects are numbered anew."""
@@ -96,6 +101,8 @@ class Scene:
     outdoors: bool = False
     shops: list[Shop] = field(default_factory=list)
     crosswalks: list[Crosswalk] = field(default_factory=list)
+    splats: Splats | None = None
+    """What cameras see, in a scan. The mesh then gives only collisions, depth and instance ids."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -119,6 +126,8 @@ def save_scene(scene: Scene, folder: Path) -> None:
         arrays |= asdict(scene.surveyed)
     if scene.keep_out:
         arrays |= {f"keep_out_{name}": value for name, value in asdict(scene.keep_out).items()}
+    if scene.splats:
+        arrays |= {f"splat_{name}": getattr(scene.splats, name) for name in SPLAT_ARRAYS}
     header = {
         "format_version": FORMAT_VERSION,
         "name": scene.name,
@@ -130,6 +139,7 @@ def save_scene(scene: Scene, folder: Path) -> None:
         "outdoors": scene.outdoors,
         "shops": [asdict(shop) for shop in scene.shops],
         "crosswalks": [asdict(crosswalk) for crosswalk in scene.crosswalks],
+        "scanned_objects": scene.splats and scene.splats.scanned_objects,
     }
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
@@ -156,6 +166,7 @@ def load_scene(folder: Path) -> Scene:
                 else None
                 for kind in ("", "keep_out_")
             )
+            scan = {name: stored[f"splat_{name}"] for name in SPLAT_ARRAYS if "splat_positions" in stored}
     except (EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged ({error}). Import the scene again.") from error
     objects, rooms = ([Named(**item) for item in header[kind]] for kind in ("objects", "rooms"))
@@ -170,4 +181,5 @@ def load_scene(folder: Path) -> Scene:
         header.get("outdoors", False),
         [Shop(**shop) for shop in header.get("shops", ())],
         [Crosswalk(**crosswalk) for crosswalk in header.get("crosswalks", ())],
+        Splats(**scan, scanned_objects=header["scanned_objects"]) if scan else None,
     )
