@@ -61,7 +61,7 @@ def test_a_shelf_blocks_only_a_robot_that_is_tall_enough_to_hit_it(tmp_path):
     save_scene(import_scene(room(tmp_path / "a.glb"), Body()), tmp_path / "scene")
     scene = load_scene(tmp_path / "scene")
     assert walkable(scene, [(7, 4)], 1.1) + walkable(scene, [(7, 4)], 1.4) == [True, False]
-    assert {item.name for item in scene.objects} == set(PARTS)
+    assert {item.name for item in scene.objects} == {"crate", "shelf", "rug", ""}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,8 +12,9 @@ from wayforge_flows.cli.options import Json
 if TYPE_CHECKING:
     from wayforge.contracts.cameras import Rig
     from wayforge.contracts.robot import Body
+    from wayforge.world.check import Finding
 
-app = typer.Typer(help="Import a scene, look at it, plan in it, and export it.", no_args_is_help=True)
+app = typer.Typer(help="Import a scene, check it, look at it, plan in it, and export it.", no_args_is_help=True)
 Source = Annotated[
     str, typer.Argument(metavar="DIR", help="An imported scene's folder, or a generated one such as home:7.")
 ]
@@ -23,7 +24,18 @@ Point = Annotated[tuple[float, float], typer.Option(metavar="X Y")]
 Robot = Annotated[
     str | None, typer.Option(metavar="PROFILE", help="The robot whose cameras to use, if not the default rig.")
 ]
-_CHECKED_POSES = 4
+Axis = Literal["y", "z", "-y", "-z"] | None
+_CHECKED_POSES, _LISTED = 4, 3
+_FIXES = {
+    "uneven": "Only one level is navigated. Level the mesh, or flatten its floor.",
+    "holes": "Fill the floor's holes.",
+    "disconnected": "Open the doors between the spaces, or cover the unwanted ones with --keep-out.",
+    "misaligned": "Look at `wayforge scene show`, and correct --up, --scale, --transform, --yaw or --shift.",
+}
+
+
+def _for_splats(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Splats")
 
 
 def _body(radius: float, height: float) -> "Body":
@@ -51,28 +63,97 @@ def _check_picture(out: Path) -> None:
         raise InputError(f"--out {out} must end in .png or .jpg.")
 
 
+def _report(findings: list["Finding"]) -> list[str]:
+    """A line for each of the largest of each flaw, and a count of the rest."""
+    lines = []
+    for flaw in dict.fromkeys(finding.flaw for finding in findings):
+        own = [finding for finding in findings if finding.flaw == flaw]
+        lines += [f"{'fault' if one.serious else 'note'}, {flaw}: {one.message}" for one in own[:_LISTED]]
+        if own[_LISTED:]:
+            lines.append(f"and {len(own) - _LISTED:,} more, which `wayforge scene check --json` lists.")
+        if own[0].serious:
+            lines.append(_FIXES[flaw])
+    return lines
+
+
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="A glTF, GLB or OBJ mesh, a ROS map's YAML, or a MovingAI .map.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="A glTF, GLB, OBJ or USD scene, a PLY of splats, a ROS map's YAML, or a MovingAI .map."),
+    ],
     out: Annotated[Path, typer.Option(help="The scene folder to write.")],
-    units: Annotated[Literal["m", "cm", "mm", "in"] | None, typer.Option(help="A mesh's units, if not metres.")] = None,
-    up: Annotated[
-        Literal["y", "z"] | None, typer.Option(help="A mesh's up axis, if its shape does not show it.")
+    units: Annotated[
+        Literal["m", "cm", "mm", "in"] | None, typer.Option(help="The file's units, if not metres.")
     ] = None,
+    scale: Annotated[float | None, typer.Option(help="Metres in one unit of the file, in place of --units.")] = None,
+    up: Annotated[Axis, typer.Option(help="The file's up axis, if it does not show. For Y down, -y.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A YAML file that names objects, rooms and shops.")] = None,
+    keep_out: Annotated[Path | None, typer.Option(help="A Nav2 keep-out mask's YAML.")] = None,
+    outdoors: Annotated[bool, typer.Option("--outdoors", help="It is a street, a park or a yard.")] = False,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FLAW", help="Import it though it is uneven, has holes or is disconnected."),
+    ] = None,
+    collision: Annotated[Path | None, _for_splats("A mesh or a map of the same place.")] = None,
+    collision_up: Annotated[Axis, _for_splats("That mesh's up axis.")] = None,
+    collision_scale: Annotated[float | None, _for_splats("Metres in one unit of that mesh.")] = None,
+    transform: Annotated[
+        Path | None, _for_splats("A 4 x 4 matrix from the splats' frame to the collision file's.")
+    ] = None,
+    yaw: Annotated[float, _for_splats("Then turn the splats about the scene's origin, in radians.")] = 0.0,
+    shift: Annotated[tuple[float, float, float], _for_splats("Then move them by X Y Z, in metres.")] = (0.0, 0.0, 0.0),
     radius: Radius = 0.2,
     height: Height = 0.8,
 ) -> None:
-    """Convert a building or a map into a scene folder."""
-    from wayforge.world.importers.scene_file import import_scene
+    """Convert a building, a scan or a map into a scene folder, and check it."""
+    from wayforge.world.check import check_scene
+    from wayforge.world.importers.alignment import Alignment
+    from wayforge.world.importers.scene_file import Collision, import_scene
     from wayforge.world.scene import save_scene
 
-    scene = import_scene(file, _body(radius, height), units, up)
+    allowed = {flaw for flaws in allow or () for flaw in flaws.split(",")}
+    if unknown := allowed - _FIXES.keys():
+        raise InputError(f"--allow {min(unknown)} is no flaw. Choose from {', '.join(_FIXES)}.")
+    if not collision and (collision_up or collision_scale is not None):
+        raise InputError("--collision-up and --collision-scale describe --collision. Give it, or leave them out.")
+    body, shape = _body(radius, height), Collision(collision, collision_up, collision_scale) if collision else None
+    scene = import_scene(
+        file, body, units, up, scale=scale, collision=shape, alignment=Alignment(transform, yaw, shift),
+        labels=labels, keep_out=keep_out, outdoors=outdoors,
+    )  # fmt: skip
+    findings = check_scene(scene, body)
+    # Splats are aligned by looking at the imported scene, and a map is taken as it was drawn.
+    allowed |= {"misaligned", "disconnected"} if scene.surveyed else {"misaligned"}
+    if faults := [finding for finding in findings if finding.serious and finding.flaw not in allowed]:
+        options = ",".join(dict.fromkeys(fault.flaw for fault in faults))
+        raise InputError("\n".join([f"cannot import {file}:", *_report(faults), f"Or give --allow {options}."]))
     grid = scene.walkability(height)
     save_scene(scene, out)
+    for line in _report(findings):
+        typer.echo(line, err=True)
     rows, columns = grid.cells.shape
     size = f"{columns * grid.resolution:.1f} x {rows * grid.resolution:.1f} m"
-    reach = f"{grid.largest_space(radius):.1f} square metres that the robot can reach"
-    print(f"{out}: {size}, {len(scene.mesh.triangles):,} triangles, {reach}.")
+    contents = (
+        f"{len(scene.mesh.triangles):,} triangles, {sum(bool(item.name) for item in scene.objects):,} named objects"
+    )
+    contents += f", {len(scene.splats.positions):,} splats" if scene.splats else ""
+    print(f"{out}: {size}, {contents}, {grid.largest_space(radius):.1f} square metres that the robot can reach.")
+
+
+@app.command()
+def check(source: Source, radius: Radius = 0.2, height: Height = 0.8, as_json: Json = False) -> None:
+    """Find uneven floors, holes, disconnected space and misaligned splats. Exits 1 if any is a fault."""
+    from wayforge.world.check import check_scene
+    from wayforge.world.sources import open_scene
+
+    findings = check_scene(open_scene(source), _body(radius, height))
+    passed = not any(finding.serious for finding in findings)
+    if as_json:
+        print(json.dumps({"passed": passed, "findings": [finding._asdict() for finding in findings]}))
+    else:
+        print(*_report(findings), f"{source} {'passes' if passed else 'fails'}.", sep="\n")
+    raise typer.Exit(int(not passed))
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """2-D maps: ROS map_server YAML, and MovingAI grids."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import yaml
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PositiveFloat, ValidationError
 
 from wayforge.contracts.errors import InputError
 from wayforge.settings import explain
-from wayforge.world.walkability import MAX_CELLS, OCCUPIED, WALKABLE, Walkability
+from wayforge.world.walkability import MAX_CELLS, OCCUPIED, PROHIBITED, WALKABLE, Walkability
 
 
 class _MapFile(BaseModel, allow_inf_nan=False):
@@ -25,6 +25,21 @@ class _MapFile(BaseModel, allow_inf_nan=False):
 
 def read_ros_map(path: Path) -> Walkability:
     """Only cells that the map calls free are walkable: unknown and partly occupied ones are walls."""
+    fields, occupancy, opaque = _read_occupancy(path)
+    free = opaque & (occupancy <= fields.free_thresh) & (occupancy < fields.occupied_thresh)
+    return _grid(free, fields.resolution, fields.origin)
+
+
+def read_keep_out(path: Path) -> Walkability:
+    """A Nav2 keep-out mask. As there, only its occupied cells are forbidden, and unknown ones are not."""
+    fields, occupancy, opaque = _read_occupancy(path)
+    barred = opaque & (occupancy >= fields.occupied_thresh) & (occupancy <= 1)
+    cells = np.where(barred[::-1], PROHIBITED, WALKABLE).astype(np.uint8)
+    return Walkability(cells, fields.resolution, np.array(fields.origin, float))
+
+
+def _read_occupancy(path: Path) -> tuple[_MapFile, np.ndarray, Any]:
+    """The file's fields, and each pixel's occupancy from 0 to 1 and whether it is opaque."""
     try:
         fields = _MapFile.model_validate(yaml.safe_load(path.read_bytes()))
     except yaml.YAMLError as error:
@@ -45,8 +60,7 @@ def read_ros_map(path: Path) -> Walkability:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"its image {picture} cannot be read ({error}). Copy or save it again.") from error
     occupancy = grey / 100 if fields.mode == "raw" else grey / 255 if fields.negate else 1 - grey / 255
-    free = opaque & (occupancy <= fields.free_thresh) & (occupancy < fields.occupied_thresh)
-    return _grid(free, fields.resolution, fields.origin)
+    return fields, occupancy, opaque
 
 
 def read_movingai(path: Path) -> Walkability:

@@ -10,13 +10,7 @@ import numpy as np
 import trimesh
 
 from wayforge.contracts.errors import InputError
-from wayforge.world.footprint import bounds
-from wayforge.world.importers.placement import Units, Up, place
-from wayforge.world.scene import Mesh, Named, Scene
-
-MAX_TRIANGLES = 10_000_000
-_LARGEST_TEXTURE = 1024
-_GREY = (200, 200, 200)
+from wayforge.world.importers.nodes import GREY, Model, Node, Part, assemble, check_count
 
 
 class _Folder(trimesh.resolvers.FilePathResolver):
@@ -35,7 +29,7 @@ class _Folder(trimesh.resolvers.FilePathResolver):
         raise FileNotFoundError(f"{name} is not in its folder")
 
 
-def read_mesh(path: Path, units: Units | None, up: Up | None) -> Scene:
+def read_mesh(path: Path) -> Model:
     folder = _Folder(path)
     if path.suffix.lower() == ".obj":
         _refuse_half_a_line(path)
@@ -51,40 +45,26 @@ def read_mesh(path: Path, units: Units | None, up: Up | None) -> Scene:
         for node, matrix, key in nodes
         if len(getattr(loaded.geometry[key], "faces", ()))
     ]
-    count = sum(len(geometry.faces) for *_, geometry in nodes)
-    if not 0 < count <= MAX_TRIANGLES:
-        raise InputError(
-            f"it has {count:,} triangles, and a scene needs 1 to {MAX_TRIANGLES:,}. Export a mesh of that size."
-        )
-
-    pictures: dict[int, tuple[int, Any]] = {}
-    names: dict[str, int] = {}
+    check_count(sum(len(geometry.faces) for *_, geometry in nodes))
     parts = []
     for node, matrix, geometry in sorted(nodes, key=lambda entry: str(entry[0])):
-        faces = np.asarray(geometry.faces)
-        uv, colour, picture = _appearance(geometry.visual, faces)
-        sheet = -1 if picture is None else pictures.setdefault(id(picture), (len(pictures), picture))[0]
-        instance = names.setdefault(re.split("[#/]", str(node))[0], len(names))
+        faces, names = np.asarray(geometry.faces), _lineage(loaded.graph, node)
+        own = Node(names[:-1] if geometry.metadata.get("from_gltf_primitive") and names[1:] else names)
         corners = trimesh.transform_points(geometry.vertices, matrix)[faces]
-        parts.append(
-            (corners, uv, colour, np.full(len(faces), sheet, np.int32), np.full(len(faces), instance, np.int32))
-        )
-    triangles, uv, colours, sheets, instances = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if not np.isfinite(triangles).all():
-        raise InputError("some of its vertices are not finite. Clean the mesh, and export it again.")
-    triangles = place(triangles, units, up, conventional_up=None if path.suffix.lower() == ".obj" else "y")
+        parts.append(Part(own, corners, *_appearance(geometry.visual, faces)))
     if folder.missing:
         warnings.warn(
             f"{path}: {', '.join(sorted(set(folder.missing)))} not found in its folder; drawn without", stacklevel=2
         )
+    return assemble(parts)
 
-    order = np.argsort(instances, kind="stable")
-    corners_of = (bounds(triangles[own]) for own in np.split(order, np.cumsum(np.bincount(instances))[:-1]))
-    objects = [
-        Named(name, (low[0], low[1], high[0], high[1])) for name, (low, high) in zip(names, corners_of, strict=True)
-    ]
-    textures = [_pixels(picture) for _, picture in pictures.values()]
-    return Scene(path.stem, Mesh(triangles, np.nan_to_num(uv), colours, sheets, instances, textures), objects)
+
+def _lineage(graph: Any, node: Any) -> tuple[str, ...]:
+    """The names from the root down to a node, each up to any `#` or `/`."""
+    chain = [node]
+    while (parent := graph.transforms.parents.get(chain[0])) not in (None, graph.base_frame, *chain):
+        chain.insert(0, parent)
+    return tuple(re.split("[#/]", str(name))[0] for name in chain)
 
 
 def _refuse_half_a_line(path: Path) -> None:
@@ -115,14 +95,5 @@ def _appearance(visual: Any, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         if (painted := visual.vertex_attributes.get("color")) is not None:
             colour = trimesh.visual.color.to_rgba(painted)[faces, :3].mean(1) / 255 * colour
     else:
-        colour = visual.face_colors[:, :3] if visual.defined else _GREY
+        colour = visual.face_colors[:, :3] if visual.defined else GREY
     return uv, np.broadcast_to(colour, (len(faces), 3)).astype(np.uint8), picture
-
-
-def _pixels(picture: Any) -> np.ndarray:
-    try:
-        picture = picture.convert("RGB")
-    except OSError as error:
-        raise InputError(f"one of its textures is damaged ({error}). Export or copy it again.") from error
-    picture.thumbnail((_LARGEST_TEXTURE, _LARGEST_TEXTURE))
-    return np.asarray(picture)

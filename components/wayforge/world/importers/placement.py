@@ -1,6 +1,6 @@
 """Brings a mesh into metres, with Z up and its floor at z = 0. Where the file could mean two things, it asks."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -8,22 +8,48 @@ from wayforge.contracts.errors import InputError
 from wayforge.world.footprint import STEP_HEIGHT, bounds
 
 Units = Literal["m", "cm", "mm", "in"]
-Up = Literal["y", "z"]
-_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+Up = Literal["y", "z", "-y", "-z"]
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+_UPRIGHT = {  # turns about x
+    "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+}
 _TALLEST, _SMALLEST = 40.0, 1.5  # m: beyond these, the units are in doubt
 _SLAB = 0.45  # m: the thickest floor whose underside is told from its top
 
 
-def place(triangles: np.ndarray, units: Units | None, up: Up | None, conventional_up: Up | None) -> np.ndarray:
+class Placement(NamedTuple):
+    up: Up
+    metres: float
+    floor: float
+    """Its height, once upright and in metres."""
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """[4, 4]: from the file's frame to the scene's."""
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[2, 3] = np.multiply(_UPRIGHT[self.up], self.metres), -self.floor
+        return matrix
+
+
+def place(
+    triangles: np.ndarray, metres: float | None, up: Up | None, conventional_up: Up | None,
+    stated_metres: float | None, outdoors: bool,
+) -> tuple[np.ndarray, Placement]:  # fmt: skip
+    """`metres` in a unit are the user's word, and are final. The file's own are doubted if the size is absurd."""
     low, high = bounds(triangles)
-    size = (high - low) * _METRES[units or "m"]
+    scale = metres or stated_metres or 1.0
+    size = (high - low) * scale
     up = up or _up_axis(size, conventional_up)
-    if units is None and (size["xyz".index(up)] > _TALLEST or size.max() < _SMALLEST):
+    if metres is None and (size["xyz".index(up[-1])] > _TALLEST * (1 + 4 * outdoors) or size.max() < _SMALLEST):
         raise InputError(
-            f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in."
+            f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in, or --scale."
         )
-    placed = (triangles[..., [0, 2, 1]] * [1, -1, 1] if up == "y" else triangles) * _METRES[units or "m"]
-    return np.ascontiguousarray(placed - [0, 0, _floor_height(placed)])
+    placed = triangles @ np.transpose(_UPRIGHT[up]) * scale
+    floor = _floor_height(placed)
+    return np.ascontiguousarray(placed - [0, 0, floor]), Placement(up, scale, floor)
 
 
 def _up_axis(size: np.ndarray, conventional: Up | None) -> Up:
