@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from wayforge.world.procedural.buildings import generate_scene
-from wayforge.world.procedural.kinds import is_generated, region_of
+from wayforge.world.procedural.kinds import is_generated, recipe_of, region_of
 from wayforge.world.scene import Scene, load_scene
 
 
 def open_scene(source: str) -> Scene:
     whole, _ = region_of(source)
     if is_generated(whole):
-        kind, seed = whole.split(":")
-        return generate_scene(kind, int(seed))
+        kind, seed, furniture = recipe_of(whole)
+        return generate_scene(kind, int(seed), furniture)
     return load_scene(Path(whole))
 
 

@@ -1,9 +1,11 @@
 """Collects boxes and columns, then turns them all into one mesh."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from wayforge.contracts.frames import to_world
 from wayforge.world.procedural.materials import Material
 from wayforge.world.procedural.textures import texture
 from wayforge.world.scene import Mesh, Named
@@ -40,6 +42,7 @@ class Builder:
         self._instance = -1
         self._parts: list[tuple[float, ...]] = []
         self._textures: dict[tuple[str, int], int] = {}
+        self._models: dict[Mesh, list[tuple[tuple[float, float, float], int]]] = {}
 
     def begin(self, name: str, pose: tuple[float, float, float], width: float, depth: float, colour: str) -> None:
         """Start a named object, centred on `pose`, with its width along x and its back towards -y."""
@@ -68,6 +71,10 @@ class Builder:
         x0, y0, x1, y1 = rect
         self.box((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, low, high, material)
 
+    def model(self, mesh: Mesh) -> None:
+        """A ready-made mesh, with a texture for every triangle. It is in `mesh`, and not among the `boxes`."""
+        self._models.setdefault(mesh, []).append((self.pose, self._instance))
+
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """The box [N, 7] around each part, as in `world.solids`, and the object [N] that it belongs to."""
         parts = np.array(self._parts).reshape(-1, 15)
@@ -88,7 +95,7 @@ class Builder:
         triangles = np.stack(
             [x + cos * across - sin * along, y + sin * across + cos * along, z + unit[..., 2] * height], -1
         )
-        return Mesh(
+        mesh = Mesh(
             triangles,
             planar_uv(triangles, rows[:, 13]),
             rows[:, 9:12].astype(np.uint8),
@@ -97,6 +104,13 @@ class Builder:
             [texture(*key) for key in self._textures],
             one_sided=True,
         )
+        for model, uses in self._models.items():
+            copies = model.only(np.tile(np.arange(len(model.triangles)), len(uses)))
+            plans = [to_world(np.array(pose), model.triangles[..., :2]) for pose, _ in uses]
+            copies.triangles[..., :2] = np.concatenate(plans)
+            owners = np.repeat([instance for _, instance in uses], len(model.triangles)).astype(np.int32)
+            mesh = mesh.joined(replace(copies, instance=owners), 0)
+        return mesh
 
 
 def planar_uv(triangles: np.ndarray, scale: np.ndarray) -> np.ndarray:

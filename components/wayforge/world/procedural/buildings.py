@@ -1,14 +1,18 @@
 """A whole scene from a kind and a seed."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from wayforge.contracts.errors import InputError
 from wayforge.world.extrusion import extrude
 from wayforge.world.procedural.builder import Builder
 from wayforge.world.procedural.furnishing import Furnisher, room_name
-from wayforge.world.procedural.kinds import OUTDOORS
+from wayforge.world.procedural.kinds import FURNISHED, OUTDOORS, generated_name
 from wayforge.world.procedural.layout import STYLES, floor_plan
 from wayforge.world.procedural.materials import Palette
 from wayforge.world.procedural.shell import approach, build_shell, hang_door
@@ -17,16 +21,24 @@ from wayforge.world.scene import Lighting, Named, Scene
 from wayforge.world.walkability import OCCUPIED, Walkability
 
 
-def generate_scene(kind: str, seed: int) -> Scene:
+def generate_scene(kind: str, seed: int, furniture: str = "") -> Scene:
+    """`furniture` is a folder of the user's models."""
     rng = np.random.default_rng([seed, *kind.encode()])
-    if kind in OUTDOORS:
+    if furniture:
+        from wayforge.world.procedural.library import read_library
+        from wayforge.world.procedural.mixing import MixingFurnisher
+
+        if kind not in FURNISHED:
+            raise InputError(f"a {kind} takes no furniture. Leave out +{furniture}, or use {', '.join(FURNISHED)}.")
+        scene = _building(kind, rng, partial(MixingFurnisher, library=read_library(Path(furniture).expanduser())))
+    elif kind in OUTDOORS:
         scene = town(kind, rng)
     else:
         scene = _floorplan(rng) if kind == "floorplan" else _building(kind, rng)
-    return replace(scene, name=f"{kind}:{seed}")
+    return replace(scene, name=generated_name(kind, seed, furniture))
 
 
-def _building(kind: str, rng: np.random.Generator) -> Scene:
+def _building(kind: str, rng: np.random.Generator, furnisher: Callable[..., Furnisher] = Furnisher) -> Scene:
     parts, palette = Builder(), Palette(rng, oddness=rng.choice([0.0, 0.0, 0.1, 0.4]))
     spaces, doors = floor_plan(STYLES[kind], rng)
     build_shell(parts, palette, spaces, doors, rng.uniform(*STYLES[kind].ceiling))
@@ -38,7 +50,7 @@ def _building(kind: str, rng: np.random.Generator) -> Scene:
     for rect, corridor in spaces:
         length, breadth = rect[2] - rect[0], rect[3] - rect[1]
         rooms.append(Named("corridor" if corridor else room_name(kind, length * breadth, rng.random()), rect))
-        Furnisher(parts, palette, rect, taken).furnish(rooms[-1].name)
+        furnisher(parts, palette, rect, taken).furnish(rooms[-1].name)
         across, down, power = int(length / 5.5) + 1, int(breadth / 5.5) + 1, rng.uniform(0.25, 0.75)
         for i, j in np.ndindex(across, down):
             x, y = np.array([i, j]) + rng.uniform(0.3, 0.7, 2)
