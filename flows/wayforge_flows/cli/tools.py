@@ -50,9 +50,9 @@ def doctor(
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "grpo", "pet", "tracker", "inference", "serve", "import"],
+    name: Literal["render", "splats", "grpo", "pet", "tracker", "inference", "serve", "import"],
     scenes: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH ...", help="More scene folders or mesh files to render.")
+        list[Path] | None, typer.Option(metavar="PATH ...", help="Scene folders, meshes or splat files to draw.")
     ] = None,
     tracker: Tracker = None,
     policy: Annotated[
@@ -68,6 +68,10 @@ def bench(
         from wayforge_flows.bench.render import measure
 
         cases = measure([*(scenes or []), *map(Path, context.args)])
+    elif name == "splats":
+        from wayforge_flows.bench.splats import measure_splats
+
+        cases = measure_splats([*(scenes or []), *map(Path, context.args)])
     elif name == "import":
         from wayforge_flows.bench.logs import measure_import
 
