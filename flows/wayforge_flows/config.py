@@ -8,7 +8,15 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from wayforge.contracts.cameras import Rig
@@ -20,14 +28,15 @@ from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms, Variation
 from wayforge.settings import Settings, explain, read_yaml
+from wayforge.tasks.cases import CASES, CaseName
 from wayforge.tasks.splits import SPLITS, SceneSet
-from wayforge.training.config import GrpoConfig, SftConfig
+from wayforge.training.config import DaggerConfig, GrpoConfig, SftConfig
 from wayforge.training.tracker.config import TrackerTraining
 from wayforge.world.procedural.kinds import region_of
 from wayforge_flows.cluster.config import Cluster
 
 DEFAULT_PRESET = "laptop"
-FREE_FORM = "processor", "datasets", "selector"  # settings whose keys are the user's own
+FREE_FORM = "processor", "datasets", "selector", "cases"  # settings whose keys are the user's own
 _PRESETS = resources.files("wayforge_flows") / "presets"
 
 
@@ -53,6 +62,8 @@ class GenerateConfig(Settings):
     """Recorded in the test scenes, for open-loop figures. Never trained on."""
     episodes_a_shard: PositiveInt = 80
     variation: Variation = Variation()
+    cases: dict[CaseName, NonNegativeFloat] = {name: case.share for name, case in CASES.items() if case.share}
+    """For `multitask`: the episodes of each that stand for one of the above, in every scene that suits it."""
     plain: float = Field(default=0, ge=0, le=1)
     """The share of the G1's routes that have no obstacles."""
     filtered: bool = True
@@ -65,6 +76,8 @@ class EvaluateConfig(Settings):
     batch: PositiveInt = 50
     """Episodes stepped together."""
     served_episodes: PositiveInt = 24
+    cases: tuple[CaseName, ...] = Field(default=tuple(CASES), min_length=1)
+    """For `multitask`: the report's rows, each of `episodes`. Those with a control also gate."""
     videos: NonNegativeInt = 4
     """Of the G1, in its report."""
     stressed_episodes: NonNegativeInt = 0
@@ -86,7 +99,8 @@ class RegistryConfig(Settings):
 
 
 class RunConfig(Settings):
-    task: Literal["point", "traverse"] = "point"
+    task: Literal["point", "multitask", "traverse"] = "point"
+    """`multitask` is point goal and the four tasks in words."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     workers: NonNegativeInt = 0
     """Processes, or threads while training. 0 is one for each core."""
@@ -113,6 +127,7 @@ class RunConfig(Settings):
     whole_body: WholeBodyConfig = WholeBodyConfig()
     """The model of the traverse task. `model` is the planar robot's."""
     sft: SftConfig = SftConfig()
+    dagger: DaggerConfig = DaggerConfig()
     grpo: GrpoConfig = GrpoConfig()
     tracker: TrackerTraining = TrackerTraining()
     evaluate: EvaluateConfig = EvaluateConfig()
@@ -121,8 +136,12 @@ class RunConfig(Settings):
     """The checkpoint folder or `models:/` URI that is exported or assessed. By default, the champion."""
 
     @property
+    def planar(self) -> bool:
+        return self.task != "traverse"
+
+    @property
     def trains(self) -> bool:
-        return self.task == "point" or bool(self.sft.whole_body.steps or self.sft.init)
+        return self.planar or bool(self.sft.whole_body.steps or self.sft.init)
 
     @property
     def processes(self) -> int:
@@ -148,14 +167,22 @@ class RunConfig(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> "RunConfig":
         self.rig.check_on(self.body)
-        for key in ("sft.fast", "sft.slow", "grpo") if self.task == "point" else ("sft.whole_body",):
+        for key in ("sft.fast", "sft.slow", "grpo") if self.planar else ("sft.whole_body",):
             self.shared(key)
+        if self.dagger.rounds and not self.planar:
+            raise ValueError("dagger is for the planar robot")
+        for key in ("dagger.fast", "dagger.slow") if self.dagger.rounds else ():
+            self.shared(key)
+        if self.task == "multitask" and not self.model.speaks:
+            raise ValueError("the task multitask needs model.speaks")
+        if self.generate.cases.get("poi/unseen"):
+            raise ValueError("generate.cases may not hold poi/unseen, whose names must never be trained on")
         if self.registry.max_waypoint_error and not self.evaluate.logs:
             raise ValueError("registry.max_waypoint_error needs a dataset in evaluate.logs")
-        if self.task != "point" and any(
+        if not self.planar and any(
             region_of(own)[1] for split in SPLITS for own in getattr(self.scenes, split).imported
         ):
-            raise ValueError("only the point task can split a site by region")
+            raise ValueError("only the planar robot can split a site by region")
         return self
 
 
@@ -201,7 +228,7 @@ def _robot(name: str, task: str) -> dict:
 
     profile = read_profile(name)
     cameras = {"rig": to_jsonable_python(profile.rig)}
-    return cameras | {"body": asdict(profile.body)} if task == "point" else {"humanoid": cameras}
+    return cameras | {"body": asdict(profile.body)} if task != "traverse" else {"humanoid": cameras}
 
 
 def _share_site(scenes: dict) -> None:

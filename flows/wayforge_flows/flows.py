@@ -16,6 +16,7 @@ from wayforge_flows.stage import Stage
 from wayforge_flows.stages.assess import Assess
 from wayforge_flows.stages.chain import stages_of
 from wayforge_flows.stages.generate import Generate
+from wayforge_flows.stages.score import trainers
 from wayforge_flows.stages.serve import BuildEngines, Drive, Export, ExportJetson
 from wayforge_flows.stages.tracker import FILE, Drill, Imitate, Motions, RecordTracker, Reinforce
 from wayforge_flows.stages.validate import Validate
@@ -55,7 +56,9 @@ def navigator(
         manifests = _run(settings, folder, *stages_of(settings))
         if settings.trains and Registry(folder).champion(settings.registry.name):
             manifests |= _run(settings, folder, Export, Drive)
-        return write_summary(folder, manifests, conditions(settings))
+        return write_summary(
+            folder, manifests, conditions(settings), {name: own.folder for name, own in trainers(settings).items()}
+        )
 
 
 @flow(name="wayforge-dataset", persist_result=False)

@@ -27,7 +27,7 @@ def open_loop(config: RunConfig, name: str | Path, logs: Sequence[str | Path], s
     """`logs` are datasets, of which only that split is scored; or recordings, which are imported whole."""
     from wayforge.evaluation.open_loop import replay
 
-    if name == "expert" or config.task != "point":
+    if name == "expert" or not config.planar:
         raise InputError("recordings score a policy of the point task. The expert needs a map, which they lack.")
     policy, paths = open_policy(str(name), config.device), list(map(Path, logs))
     datasets = [path for path in paths if (path / "meta/wayforge.json").exists()]

@@ -57,9 +57,11 @@ def open_for_a_robot(name: str, device: str) -> Any:
 
 
 def check_task(checkpoint: Path, task: str) -> Path:
-    if (own := TASKS[read_manifest(checkpoint)["model"]]) != task:
+    manifest = read_manifest(checkpoint)
+    own = "multitask" if manifest["config"].get("speaks") else TASKS[manifest["model"]]
+    if own != task and (own, task) != ("multitask", "point"):
         raise InputError(
-            f"{checkpoint} is a model of the {own} task, not of {task}. Give --task {own}, or its --preset."
+            f"{checkpoint} is a model of the {own} task, not of {task}. Give --task {own.replace('multitask', 'point')}, or its --preset."
         )
     return checkpoint
 
@@ -71,7 +73,7 @@ def pin(name: str, workspace: Path) -> str:
 
 def fitted_to(name: str, config: RunConfig) -> RunConfig:
     """The config with the body that a checkpoint or a served policy was trained for, unless it names another."""
-    if config.task != "point" or name in BASELINES:
+    if not config.planar or name in BASELINES:
         return config
     if Path(name).exists():
         manifest = read_manifest(check_task(Path(name), config.task))
@@ -92,11 +94,11 @@ def open_policy(name: str, device: str, task: str = "point") -> Any:
     """A `Policy`, or the string `expert`. Registry URIs must have been pinned."""
     if name == "expert":
         return name
-    protocol = Policy if task == "point" else MotionPolicy
+    protocol = Policy if task != "traverse" else MotionPolicy
     if name == "straight":
         from wayforge.evaluation.baselines import Straight
 
-        if task != "point":
+        if task == "traverse":
             raise InputError("straight cannot drive the G1. Its baseline is expert.")
         return Straight()
     if Path(name).exists():
@@ -107,7 +109,7 @@ def open_policy(name: str, device: str, task: str = "point") -> Any:
     if re.fullmatch(_URL, name):
         from wayforge_serving.client import TritonMotionPolicy, TritonPolicy
 
-        return (TritonPolicy if task == "point" else TritonMotionPolicy)(name)
+        return (TritonPolicy if task != "traverse" else TritonMotionPolicy)(name)
     if re.fullmatch(_CLASS, name):
         return _instantiate(name, protocol)
     raise InputError(

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from wayforge.contracts.errors import InputError
+from wayforge.tasks.splits import SPLITS
 from wayforge.world.procedural.kinds import region_of
 from wayforge_flows.config import load_config
 
@@ -37,11 +38,7 @@ def share(url: str, endpoint: str | None) -> None:
 def _users_files() -> list[str]:
     """Those that params.yaml names. DVC must now see them itself, since it no longer asks each stage."""
     config = load_config(file="params.yaml")[0]
-    scenes = (
-        region_of(source)[0]
-        for split in ("train", "validation", "test")
-        for source in getattr(config.scenes, split).imported
-    )
+    scenes = (region_of(source)[0] for split in SPLITS for source in getattr(config.scenes, split).imported)
     named = [*scenes, *config.sft.datasets, *config.evaluate.logs, config.robot, config.sft.init, config.sft.questions]
-    named += [config.humanoid.tracker, config.humanoid.mjcf]
+    named += [config.humanoid.tracker, config.humanoid.mjcf, *(getattr(config.scenes, own).furniture for own in SPLITS)]
     return list(dict.fromkeys(os.path.relpath(path) for path in named if path and Path(path).exists()))

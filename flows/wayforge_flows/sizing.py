@@ -15,8 +15,8 @@ from wayforge_flows.config import RunConfig
 
 _A100 = 0.3 * 312e12  # operations a second that training gets from one
 _STORED = 40  # bytes of activations for each token, layer and unit of width
-_FRAMES = {"point": 42, "traverse": 50}  # an episode
-_SIMULATED = {"point": 0.1, "traverse": 0.7}  # core-seconds an episode, less its large pictures
+_FRAMES = {"point": 42, "multitask": 190, "traverse": 50}  # an episode, or a visit to a scene
+_SIMULATED = {"point": 0.1, "multitask": 0.8, "traverse": 0.7}  # core-seconds an episode, less its large pictures
 _JPEG, _DRAWN = 0.45, 5e7  # bytes a pixel; pixels a core-second
 _WORDS = 64  # tokens of text in a prompt
 
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 def weightless(config: RunConfig) -> Any:
     """The config's policy on the meta device."""
     with torch.device("meta"):
-        if config.task == "point":
+        if config.planar:
             return SlowFastPolicy(config.model, config.rig, config.body)
         return WholeBodyPolicy.untrained(config.whole_body, config.humanoid.rig, config.body, [])
 
@@ -62,7 +62,7 @@ def _vlm(backbone: Backbone, picture: np.ndarray, images: int, read: int = 0, ke
 
 def _systems(config: RunConfig, rig: Rig) -> dict[str, tuple[nn.Module, list[Part]]]:
     policy, views = weightless(config), len(rig.cameras)
-    if config.task != "point":
+    if not config.planar:
         picture, history = np.zeros((views * rig.height, rig.width, 3), np.uint8), config.whole_body.history
         parts = _vlm(policy.model.backbone, picture, 1, len(history.slots) - 1, history.budget)
         expert = config.whole_body.expert
@@ -92,7 +92,7 @@ def _systems(config: RunConfig, rig: Rig) -> dict[str, tuple[nn.Module, list[Par
 
 
 def estimate(config: RunConfig) -> dict:
-    rig, ranks, training = config.rig if config.task == "point" else config.humanoid.rig, config.ranks, {}
+    rig, ranks, training = config.rig if config.planar else config.humanoid.rig, config.ranks, {}
     for key, (module, parts) in _systems(config, rig).items() if config.trains else ():
         schedule, weights = config.shared(key), sum(weight.numel() for weight in module.parameters())
         tuned = sum(

@@ -36,7 +36,7 @@ class Stage(ABC):
     """Its output, within the workspace."""
     sources: ClassVar[tuple[str, ...]]
     """The packages and modules whose code decides its output, beside its own."""
-    tasks: ClassVar[tuple[str, ...]] = ("point", "traverse")
+    tasks: ClassVar[tuple[str, ...]] = ("point", "multitask", "traverse")
     needs_a_model: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
     """Its shards run in order, each with all the cores."""
@@ -98,7 +98,7 @@ def report_progress(work: Path, share: float) -> None:
 def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None) -> dict:
     """Bring the stage's output up to date, and return its manifest with `reused` added."""
     if stage.config.task not in stage.tasks:
-        raise InputError(f"`{stage.name}` is a stage of the {stage.tasks[0]} task alone. Choose another --preset.")
+        raise InputError(f"`{stage.name}` is no stage of the {stage.config.task} task. Choose another --preset.")
     if stage.needs_a_model and not stage.config.trains:
         raise InputError(f"`{stage.name}` needs a model, and this config trains none. Use --preset humanoid.")
     output = stage.workspace / stage.folder

@@ -6,6 +6,8 @@ from typing import Any
 
 from wayforge.contracts.robot import Body
 from wayforge.robots.g1.config import Humanoid
+from wayforge.tasks.cases import CASES
+from wayforge.tasks.splits import SceneSet, Split
 from wayforge.world.procedural.kinds import region_of
 from wayforge_flows.config import RunConfig
 from wayforge_flows.policies import open_policy
@@ -23,28 +25,35 @@ class Trial:
     control: str | None = None
     episode_file: Path | None = None
     """Frozen episodes to use in place of drawn ones."""
+    case: str = "point"
+    """Of the planar robot."""
 
     def __call__(self, policy: Any = None) -> list[dict]:
         """`policy` stands in for the one that is named."""
         policy = policy or open_policy(self.policy, self.config.device, self.config.task)
         try:
-            return self._points(policy) if self.config.task == "point" else self._traversals(policy)
+            return self._points(policy) if self.config.planar else self._traversals(policy)
         finally:
             getattr(policy, "close", lambda: None)()
 
     def _episodes(self, body: Body) -> list:
         from wayforge.evaluation.benchmark import draw_episodes, load_episodes
 
+        case = self.case if self.config.planar else "traverse"
         if self.episode_file:
-            return load_episodes(self.episode_file, self.config.task)[self.part.start : self.part.stop]
-        return draw_episodes(self.sources, self.count, self.config.seed, body, self.part, self.config.task)
+            return load_episodes(self.episode_file, case)[self.part.start : self.part.stop]
+        return draw_episodes(self.sources, self.count, self.config.seed, body, self.part, case)
 
     def _points(self, policy: Any) -> list[dict]:
-        from wayforge.evaluation.baselines import CONTROLS
+        from wayforge.evaluation.baselines import CONTROLS, told_otherwise
         from wayforge.evaluation.evaluator import run_episodes
 
-        config, policy = self.config, CONTROLS[self.control](policy) if self.control else policy
-        return run_episodes(policy, self._episodes(config.body), config.body, config.terms, config.renderer)
+        config, episodes = self.config, self._episodes(self.config.body)
+        if self.control == "other-goal":
+            episodes = told_otherwise(episodes)
+        elif self.control:
+            policy = CONTROLS[self.control](policy)
+        return run_episodes(policy, episodes, config.body, config.terms, config.renderer)
 
     def _traversals(self, policy: Any) -> list[dict]:
         from wayforge.evaluation.motion_controls import controlled
@@ -62,11 +71,17 @@ def trials(
     count: int,
     control: str | None = None,
     episode_file: Path | None = None,
+    case: str = "point",
 ) -> list[Trial]:
     """Batches are cut by episode number alone, so no result depends on the number of workers."""
-    size = config.evaluate.batch if config.task == "point" else min(config.evaluate.batch, _MOST_HUMANOIDS)
+    size = config.evaluate.batch if config.planar else min(config.evaluate.batch, _MOST_HUMANOIDS)
     parts = (range(first, min(first + size, count)) for first in range(0, count, size))
-    return [Trial(config, policy, tuple(sources), count, part, control, episode_file) for part in parts]
+    return [Trial(config, policy, tuple(sources), count, part, control, episode_file, case) for part in parts]
+
+
+def sources_of(scenes: SceneSet, split: Split, seed: int, case: str) -> list[str]:
+    """With generated scenes of the case's own kinds."""
+    return (scenes if case == "point" else scenes.model_copy(update={"kinds": CASES[case].kinds})).sources(split, seed)
 
 
 def stress_trials(config: RunConfig, policy: str, count: int) -> dict[str, list[Trial]]:
@@ -82,11 +97,7 @@ def stress_trials(config: RunConfig, policy: str, count: int) -> dict[str, list[
 
 def conditions(config: RunConfig) -> dict:
     """What made a score."""
-    robot = (
-        {"robot": "planar", "body": asdict(config.body)}
-        if config.task == "point"
-        else robot_conditions(config.humanoid)
-    )
+    robot = {"robot": "planar", "body": asdict(config.body)} if config.planar else robot_conditions(config.humanoid)
     split = "region" if any(region_of(source)[1] for source in config.scenes.test.imported) else "scene"
     return robot | {"split_by": split} | config.model_dump(mode="json", include={"task", "renderer", "terms", "seed"})
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wayforge.contracts.errors import InputError
+from wayforge.tasks.cases import CASES
 
 
 @contextmanager
@@ -27,13 +28,19 @@ def publish(workspace: Path, name: str, text: str) -> None:
     (workspace / ".work" / name).replace(workspace / name)
 
 
-def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict) -> dict:
+def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict, checkpoints: dict[str, str]) -> dict:
+    """`checkpoints` are the folders that hold each one that the gate may choose."""
     results = {name: manifest["result"] for name, manifest in manifests.items()}
     chosen, scores = results["gate"]["chosen"] if "gate" in results else "expert", results["report"]["scores"]
+    headlines = (
+        {conditions["task"]: scores[chosen]}
+        if chosen in scores
+        else {name: scores[name] for name in CASES if name in scores}
+    )
     summary = {
         "policy": "expert",
         "dataset": str(workspace.resolve() / "dataset"),
-        "evaluation": {conditions["task"]: scores[chosen] | conditions},
+        "evaluation": {name: score | conditions for name, score in headlines.items()},
         "seconds": {name: manifest["seconds"] for name, manifest in manifests.items()},
         "reused": [name for name, manifest in manifests.items() if manifest["reused"]],
         "generated": results["generate"],
@@ -41,7 +48,7 @@ def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict)
     }
     if chosen != "expert":
         summary |= {
-            "policy": str(workspace.resolve() / chosen / "policy"),
+            "policy": str(workspace.resolve() / checkpoints[chosen] / "policy"),
             "registry": results["register"],
             "triton": results.get("drive", {"unavailable": "no version is champion, so there is nothing to serve"}),
         }

@@ -14,6 +14,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.contracts.motion import MotionChunk, MotionObservation
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation
 from wayforge.contracts.robot import Body
@@ -68,6 +69,7 @@ class _Served:
                 f"no Wayforge policy for this task answers at {url} ({error}). Start one with `wayforge serve`."
             ) from error
         self.rig, self.body = Rig.from_dict(description["rig"]), Body(**description["body"])
+        self.tasks = PLANAR_TASKS if description.get("speaks") else ("point",)
         self.trackers: list[str] = description.get("trackers", [])
 
     def forget(self, state: EpisodeState) -> None:
@@ -121,6 +123,11 @@ class _Served:
         return future
 
 
+def _outputs(result: Any, *names: str) -> wire.Tensors:
+    """Those that it has."""
+    return {name: own[0] for name in names if (own := result.as_numpy(name)) is not None}
+
+
 class TritonPolicy(_Served):
     """The slow-fast model."""
 
@@ -128,7 +135,8 @@ class TritonPolicy(_Served):
 
     def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision]:
         results = self._infer(list(zip(self._sequences("slow", states), map(wire.pack, observations), strict=True)))
-        return [Decision(seen, own.as_numpy("PIXEL")[0]) for seen, own in zip(observations, results, strict=True)]
+        answers = (_outputs(own, "PIXEL", "GUIDANCE", "THOUGHT") for own in results)
+        return [wire.decision_of(seen, own["PIXEL"], own) for seen, own in zip(observations, answers, strict=True)]
 
     def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[ActionChunk]:
         sequences = self._sequences("fast", states)
@@ -141,8 +149,8 @@ class TritonPolicy(_Served):
         for sequence, decision, seen, result in zip(
             sequences, latest, observations, self._infer(requests), strict=True
         ):
-            sequence.decision, arrive = decision, result.as_numpy("ARRIVE")[0] > 0
-            chunks.append(ActionChunk(seen.time, seen.odometry, result.as_numpy("WAYPOINTS")[0], arrive))
+            sequence.decision, flags = decision, (own > 0 for own in _outputs(result, "ARRIVE", "CLEAR").values())
+            chunks.append(ActionChunk(seen.time, seen.odometry, result.as_numpy("WAYPOINTS")[0], *flags))
         return chunks
 
 

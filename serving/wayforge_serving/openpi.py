@@ -47,17 +47,19 @@ class _Robot:
     def infer(self, given: dict) -> dict:
         planar = isinstance(self._policy, Policy)
         images = np.stack([given["images"][name] for name in self._policy.rig.names])
-        task: Any = _numbers(given, "goal", (2,)).tolist() if planar else given["prompt"]
+        kind = given.get("task", "point") if planar else "traverse"
+        task: Any = (kind, _numbers(given, "goal", (2,)).tolist() if kind == "point" else given["prompt"])
         if given.get("reset") or task != self._task:
             self._task, self._state = task, EpisodeState(0)
             self._thought: Future | None = None
         now = float(given.get("time", time.monotonic()))
         if planar:
-            return self._waypoints(Observation(now, images, _numbers(given, "state", (3,)), np.array(task)))
+            told = (np.array(task[1]),) if kind == "point" else (np.full(2, np.nan), *task)
+            return self._waypoints(Observation(now, images, _numbers(given, "state", (3,)), *told))
         state = _numbers(given, "state", (FRAME,))
         committed = np.asarray(given.get("committed", state[None]), float).reshape(-1, FRAME)
         with self._service.acting:
-            (chunk,) = self._policy.act([MotionObservation(now, images, state, task, committed)], [self._state])
+            (chunk,) = self._policy.act([MotionObservation(now, images, state, task[1], committed)], [self._state])
         return {"actions": chunk.frames[1:], "stop": chunk.stop, "reasoning": chunk.reasoning}
 
     def _waypoints(self, seen: Observation) -> dict:
@@ -71,7 +73,11 @@ class _Robot:
             state.remember(thought.result()[0])
         with self._service.acting:
             (chunk,) = self._policy.act([seen], [state])
-        return {"actions": chunk.waypoints, "arrive": chunk.arrive, "pixel": state.decisions[-1].pixel}
+        latest = state.decisions[-1]
+        said = {"target": latest.target, "reasoning": latest.reasoning, "absent": latest.absent}
+        return {"actions": chunk.waypoints, "arrive": chunk.arrive, "pixel": latest.pixel} | (
+            said if seen.task != "point" else {}
+        )
 
 
 class _Service:

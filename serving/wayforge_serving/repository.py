@@ -32,6 +32,7 @@ def current_release(repository: Path) -> Path:
 def write_repository(checkpoint: Path, folder: Path, idle: float = IDLE) -> None:
     manifest = read_manifest(checkpoint)
     description = {key: manifest[key] for key in (*_FIXED, "trackers") if key in manifest} | {"idle": idle}
+    description["speaks"] = manifest["config"].get("speaks", False)
     for system in wire.SYSTEMS[manifest["model"]]:
         _write_model(folder / system, description)
     (folder / wire.SYSTEMS[manifest["model"]][0] / "1/releases").mkdir()
@@ -46,7 +47,9 @@ def deploy(checkpoint: Path, repository: Path) -> str:
         before = current_release(repository) if (releases / "current").exists() else release
         if before != release:
             served = read_manifest(before / "checkpoint")
-            if changed := [meaning for key, meaning in _FIXED.items() if manifest[key] != served[key]]:
+            changed = [meaning for key, meaning in _FIXED.items() if manifest[key] != served[key]]
+            changed += ["tasks"] * (manifest["config"].get("speaks", False) != served["config"].get("speaks", False))
+            if changed:
                 raise InputError(
                     f"{checkpoint} differs from what is being served in its {' and '.join(changed)}, so connected "
                     "robots could not use it. Serve it on another port."
@@ -80,7 +83,9 @@ def _write_model(folder: Path, description: dict) -> None:
         f"oldest {{ max_candidate_sequences: {_ROBOTS} }} }}",
     ]
     for role, ports in zip(
-        ("input", "output"), wire.ports(folder.name, Rig.from_dict(description["rig"])), strict=True
+        ("input", "output"),
+        wire.ports(folder.name, Rig.from_dict(description["rig"]), description["speaks"]),
+        strict=True,
     ):
         for name, (kind, dims) in ports.items():
             optional = " optional: true" * (name in wire.OPTIONAL)

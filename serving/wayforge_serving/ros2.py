@@ -78,6 +78,11 @@ class Bridge:
             raise InputError(f"a goal in `{frame}` is refused. Once odometry has come, use one of {self._frames}.")
         self.runtime.start(goal if frame == self._frames[0] else to_world(self._poses[-1][1], goal))
 
+    def on_instruction(self, message: Any) -> None:
+        """A String such as `object: Find the red sofa.`"""
+        task, _, instruction = message.data.partition(":")
+        self.runtime.start(None, instruction, task.strip().lower())
+
     def _output(self, velocity: Velocity) -> None:
         self._halts = _HALTS if self.runtime.running else self._halts - 1
         if self._halts >= 0:
@@ -132,6 +137,7 @@ def run(policy: Any, robot: Profile, shadow: bool, stamped: bool, record: Path |
     node.create_subscription(Odometry, odometry, guarded(bridge.on_odometry), qos_profile_sensor_data)
     # RViz's goal_pose is Nav2's too, which is what a shadow should follow.
     node.create_subscription(PoseStamped, "goal_pose", guarded(bridge.on_goal), 1)
+    node.create_subscription(String, "~/instruction", guarded(bridge.on_instruction), 1)
     node.create_subscription(Empty, "~/stop", lambda _: bridge.runtime.stop(), 1)
     status = node.create_publisher(String, "~/status", 1)
     node.create_timer(

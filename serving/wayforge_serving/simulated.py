@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from wayforge.contracts.motion import TRACKER_RATE, planar
+from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.robots.g1.config import Humanoid
 from wayforge.robots.planar import TICK, PlanarRobot
+from wayforge.rollout.scenery import Scenery
 from wayforge.rollout.terms import Terms
 from wayforge.rollout.traversal import Crossing
-from wayforge.tasks.point import Episode
+from wayforge.tasks.cases import task_class
 from wayforge.tasks.site import Site
 from wayforge.tasks.surroundings import Surroundings
+from wayforge.tasks.task import Episode
 from wayforge_serving.runtime import Limits, Reference, Runtime, Velocity
 
 PERIOD = 0.1  # s
@@ -67,7 +70,8 @@ class SimulatedDisc(Simulated):
         patience: float = 10,
     ) -> None:
         self.site, self._rig = site, policy.rig
-        self.robot = PlanarRobot(site.body, site.grid, np.array(episode.start), terms.odometry, episode.seed)
+        self.robot = PlanarRobot(site.body, site.grid.solid, np.array(episode.start), terms.odometry, episode.seed)
+        self._scenery, self._owed = Scenery(task_class(episode.case)(site, episode)), 0.0
         super().__init__(policy, limits, patience)
 
     @property
@@ -79,11 +83,18 @@ class SimulatedDisc(Simulated):
         return "It touched something." * self.robot.contact
 
     def sense(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.site.look(self._rig, self.pose[None])[0], self.robot.odometry
+        task = self._scenery.task
+        return self._scenery.look(self._rig, self.pose[None], np.array([task.clock]), task.crowd[None]).rgb[
+            0
+        ], self.robot.odometry
 
     def _move(self, command: Velocity) -> None:
         for _ in range(round(PERIOD / TICK)):
             self.robot.drive(command)
+        self._owed += PERIOD * self.runtime.running  # people wait for the robot to be started
+        if self._owed >= CONTROL_PERIOD:
+            self._owed -= CONTROL_PERIOD
+            self._scenery.task.advance(self.pose)
 
 
 class SimulatedG1(Simulated):

@@ -13,7 +13,8 @@ from wayforge.robots.lens import Lens, real_axes
 from wayforge.robots.odometry import OdometryNoise
 from wayforge.robots.planar import TICK, PlanarRobot
 from wayforge.robots.profile import Mounted, Profile
-from wayforge.tasks.point import Expert, sample_episodes
+from wayforge.tasks.episodes import sample_episodes
+from wayforge.tasks.expert import Expert
 from wayforge.tasks.site import Site
 from wayforge_serving.runtime.recorder import Recorder
 

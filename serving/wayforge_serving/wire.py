@@ -1,11 +1,13 @@
 """One robot's observations and answers as the tensors that Triton carries. Numpy alone."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.language import steps_of
 from wayforge.contracts.motion import FRAME, MotionChunk, MotionObservation
 from wayforge.contracts.policy import ActionChunk, Decision, Observation
 from wayforge.contracts.robot import HORIZON
@@ -15,11 +17,12 @@ Tensors = dict[str, np.ndarray]
 Ports = dict[str, tuple[str, list[int]]]
 """Each tensor's type, and its shape after the batch."""
 SYSTEMS = {"slow-fast": ("slow", "fast"), "whole-body": ("whole_body",)}  # Triton's models, by kind of checkpoint
-OPTIONAL = ("DECISION", "REFERENCE")
-RELEASE_LENGTH, _INSTRUCTION, _REASONING = 12, 4096, 256  # bytes
+_DECIDED = "DECISION", "REFERENCE"
+OPTIONAL = (*_DECIDED, "TASK", "GUIDANCE", "THOUGHT")
+RELEASE_LENGTH, _INSTRUCTION, _REASONING, _THOUGHT = 12, 4096, 256, 1024  # bytes
 
 
-def ports(system: str, rig: Rig) -> tuple[Ports, Ports]:
+def ports(system: str, rig: Rig, speaks: bool = False) -> tuple[Ports, Ports]:
     """The inputs and the outputs."""
     images, release = ("UINT8", [len(rig.cameras), rig.height, rig.width, 3]), {"RELEASE": ("UINT8", [RELEASE_LENGTH])}
     inputs: Ports = {"TIME": ("FP64", [1]), "IMAGES": images}
@@ -28,11 +31,13 @@ def ports(system: str, rig: Rig) -> tuple[Ports, Ports]:
         inputs |= {"COMMITTED": ("FP64", [1 + target.LONGEST_PREFIX, FRAME]), "PREFIX": ("INT64", [1])}
         motion = {"FRAMES": ("FP64", [1 + target.HORIZON, FRAME]), "STOP": ("UINT8", [1])}
         return inputs, motion | {"REASONING": ("UINT8", [_REASONING])} | release
-    inputs |= {"ODOMETRY": ("FP64", [3]), "GOAL": ("FP64", [2])}
+    inputs |= {"ODOMETRY": ("FP64", [3]), "GOAL": ("FP64", [2]), "TASK": ("UINT8", [_INSTRUCTION])}
+    said: Ports = {"GUIDANCE": ("FP64", [5]), "THOUGHT": ("UINT8", [_THOUGHT])} if speaks else {}
     if system == "slow":
-        return inputs, {"PIXEL": ("FP64", [3])} | release
-    inputs |= {"DECISION": ("FP64", [7]), "REFERENCE": images}
-    return inputs, {"WAYPOINTS": ("FP64", [HORIZON, 3]), "ARRIVE": ("UINT8", [HORIZON])} | release
+        return inputs, {"PIXEL": ("FP64", [3])} | said | release
+    flags: Ports = {name: ("UINT8", [HORIZON]) for name in ("ARRIVE", "CLEAR")[: 1 + speaks]}
+    inputs |= {"DECISION": ("FP64", [7]), "REFERENCE": images} | said
+    return inputs, {"WAYPOINTS": ("FP64", [HORIZON, 3])} | flags | release
 
 
 def pack_text(text: str, length: int) -> np.ndarray:
@@ -49,6 +54,8 @@ def unpack_text(tensor: np.ndarray) -> str:
 def pack(seen: Observation | MotionObservation, seed: int = 0) -> Tensors:
     tensors = {"TIME": np.array([seen.time], float), "IMAGES": seen.images}
     if isinstance(seen, Observation):
+        if seen.task != "point":
+            tensors["TASK"] = pack_text(f"{seen.task} {seen.instruction}", _INSTRUCTION)
         return tensors | {"ODOMETRY": np.asarray(seen.odometry, float), "GOAL": np.asarray(seen.goal, float)}
     return tensors | {
         "STATE": np.asarray(seen.state, float),
@@ -62,7 +69,8 @@ def pack(seen: Observation | MotionObservation, seed: int = 0) -> Tensors:
 def unpack(tensors: Mapping[str, np.ndarray]) -> Observation | MotionObservation:
     time, images = tensors["TIME"].item(), tensors["IMAGES"]
     if "GOAL" in tensors:
-        return Observation(time, images, tensors["ODOMETRY"], tensors["GOAL"])
+        task, _, instruction = unpack_text(tensors["TASK"]).partition(" ") if "TASK" in tensors else ("point", "", "")
+        return Observation(time, images, tensors["ODOMETRY"], tensors["GOAL"], task, instruction)
     if not 0 <= (prefix := tensors["PREFIX"].item()) <= target.LONGEST_PREFIX:
         raise InputError(f"at most {target.LONGEST_PREFIX} frames may be committed, not {prefix}")
     committed = tensors["COMMITTED"][: 1 + prefix]
@@ -72,25 +80,57 @@ def unpack(tensors: Mapping[str, np.ndarray]) -> Observation | MotionObservation
 def pack_decision(decision: Decision) -> Tensors:
     """For the fast system."""
     then = decision.reference
-    return {"DECISION": np.array([then.time, *then.odometry, *decision.pixel], float), "REFERENCE": then.images}
+    return {
+        "DECISION": np.array([then.time, *then.odometry, *decision.pixel], float),
+        "REFERENCE": then.images,
+    } | _said(decision)
+
+
+def _said(decision: Decision) -> Tensors:
+    """GUIDANCE is the target pixel, the step, and whether the target is absent."""
+    if decision.reference.task == "point":
+        return {}
+    thought = decision.reasoning.encode()[:_THOUGHT].decode(errors="ignore")
+    return {
+        "GUIDANCE": np.array([*decision.target, decision.step, decision.absent], float),
+        "THOUGHT": pack_text(thought, _THOUGHT),
+    }
+
+
+def decision_of(seen: Observation, pixel: np.ndarray, tensors: Mapping[str, np.ndarray]) -> Decision:
+    if seen.task == "point":
+        return Decision(seen, pixel)
+    if not {"GUIDANCE", "THOUGHT"} <= set(tensors) or not 0 <= tensors["GUIDANCE"][3] < len(steps_of(seen.instruction)):
+        raise InputError(
+            "a decision on a task in words needs THOUGHT, and GUIDANCE with one of the instruction's steps"
+        )
+    *target, step, absent = tensors["GUIDANCE"]
+    return Decision(seen, pixel, np.array(target), unpack_text(tensors["THOUGHT"]), int(step), bool(absent))
 
 
 def unpack_decision(tensors: Mapping[str, np.ndarray], rig: Rig) -> Decision | None:
-    if not any(name in tensors for name in OPTIONAL):
+    if not any(name in tensors for name in _DECIDED):
         return None
-    if not all(name in tensors for name in OPTIONAL):
+    if not all(name in tensors for name in _DECIDED):
         raise InputError("DECISION and REFERENCE must be sent together")
     time, pose, pixel = np.split(tensors["DECISION"], [1, 4])
-    valid = np.isnan(pixel).all() or (-1 <= pixel[0] < len(rig.cameras) and (np.abs(pixel[1:] - 0.5) <= 0.5).all())
+    valid = all(
+        np.isnan(own).all() or (-1 <= own[0] < len(rig.cameras) and (np.abs(own[1:] - 0.5) <= 0.5).all())
+        for own in (pixel, tensors.get("GUIDANCE", pixel)[:3])
+    )
     if not (valid and np.isfinite(pose).all()):
         raise InputError("DECISION must hold a time, a finite pose, and a pixel of one of the views")
-    return Decision(Observation(time.item(), tensors["REFERENCE"], pose, tensors["GOAL"]), pixel)
+    then: Any = unpack({**tensors, "TIME": time, "IMAGES": tensors["REFERENCE"], "ODOMETRY": pose})
+    return decision_of(then, pixel, tensors)
 
 
 def pack_answer(answer: Decision | ActionChunk | MotionChunk) -> Tensors:
     if isinstance(answer, Decision):
-        return {"PIXEL": answer.pixel}
+        return {"PIXEL": answer.pixel} | _said(answer)
     if isinstance(answer, ActionChunk):
-        return {"WAYPOINTS": answer.waypoints, "ARRIVE": answer.arrive.astype(np.uint8)}
+        flags = {"ARRIVE": answer.arrive, "CLEAR": answer.clear}
+        return {"WAYPOINTS": answer.waypoints} | {
+            name: own.astype(np.uint8) for name, own in flags.items() if own is not None
+        }
     stop = np.array([answer.stop], np.uint8)
     return {"FRAMES": answer.frames, "STOP": stop, "REASONING": pack_text(answer.reasoning, _REASONING)}

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import yaml
@@ -15,7 +16,11 @@ from wayforge_flows.stage import content
 def start(cluster, log, *arguments):
     command = [sys.executable, "-m", "wayforge_flows", *map(str, arguments), *cluster.settings]
     with log.open("ab") as output:
-        return subprocess.Popen(command, env=cluster.environment, stdout=output, stderr=output, cwd=cluster.volume)
+        # A shell starts its background jobs deaf to Ctrl-C, and their children would inherit that.
+        hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(
+            command, env=cluster.environment, stdout=output, stderr=output, cwd=cluster.volume, preexec_fn=hearing
+        )
 
 
 def is_clean(cluster):
@@ -119,15 +124,16 @@ def test_smoke_completes_on_two_nodes_though_a_rank_is_killed_and_the_flow_resta
     common = "--preset", "smoke", "--workspace", workspace, *(part for own in settings for part in ("--set", own))
     flow = start(cluster, log, "run", *common)
     first = until(lambda: kubelet.live("validate-shards"))
+    kubelet.processes[first[0]].send_signal(signal.SIGSTOP)  # or the Job would end before the next flow looked
     flow.kill()
     flow = start(cluster, log, "run", *common)
+    until(lambda: "reattached" in log.read_text(), 300)
+    kubelet.processes[first[0]].send_signal(signal.SIGCONT)
     until(lambda: flow.poll() is not None or any(workspace.glob(".work/train-*/*/fast/checkpoint-10/whole")), 900)
     assert flow.poll() is None, log.read_text()
     kubelet.kill(kubelet.live("train-ranks-0")[-1])
     assert flow.wait() == 0, log.read_text()
-    assert "reattached" in log.read_text() and len(
-        [own for own in kubelet.processes if "validate-shards" in own]
-    ) == 2 >= len(first)
+    assert len([own for own in kubelet.processes if "validate-shards" in own]) == 2
     ranks = [
         node for name, node in kubelet.placed.items() if name.startswith("train-ranks-0") and name in kubelet.processes
     ]

@@ -85,10 +85,10 @@ def test_a_mirrored_sample_is_mirrored_in_every_part(dataset):
     for ours, theirs in (
         (mixed.prior, plain.prior),
         (mixed.trail, plain.trail),
-        map(frames.rig.ground_points, (mixed_label, label)),
+        map(frames.rig.ground_points, (mixed_label.pixel, label.pixel)),
     ):
         np.testing.assert_allclose(ours[flipped], theirs[flipped] * [1, -1], atol=1e-4)
-    _, action, ranges = samples(frames, CLEAN.model_copy(update={"mirror": True})).fast(with_reference=False)
+    action, ranges = samples(frames, CLEAN.model_copy(update={"mirror": True})).fast(with_reference=False)[1].values()
     np.testing.assert_array_equal(action[flipped], frames["action"][flipped] * [1, -1, -1, 1, 1])
     np.testing.assert_array_equal(ranges[flipped], frames["world.ranges"][flipped][:, ::-1, ::-1])
 

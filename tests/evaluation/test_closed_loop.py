@@ -16,8 +16,8 @@ from wayforge.evaluation.metrics import summarise, wilson
 from wayforge.robots.odometry import OdometryNoise
 from wayforge.robots.planar import PlanarRobot
 from wayforge.rollout.terms import Terms
-from wayforge.tasks.point import Episode
 from wayforge.tasks.splits import SceneSet
+from wayforge.tasks.task import Episode
 from wayforge.world.extrusion import extrude
 from wayforge.world.scene import save_scene
 from wayforge.world.walkability import Walkability

@@ -23,7 +23,7 @@ from wayforge.robots.planar import TICK, PlanarRobot
 from wayforge.robots.profile import read_profile
 from wayforge.rollout.demonstration import demonstrate
 from wayforge.rollout.terms import Terms, Variation
-from wayforge.tasks.point import sample_episodes
+from wayforge.tasks.episodes import sample_episodes
 from wayforge.tasks.site import Site
 from wayforge.tasks.splits import SPLITS
 from wayforge.world.walkability import Walkability

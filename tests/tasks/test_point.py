@@ -10,7 +10,8 @@ from wayforge.contracts.frames import to_world
 from wayforge.contracts.robot import Body
 from wayforge.evaluation.benchmark import draw_episodes
 from wayforge.render.renderer import rig_views
-from wayforge.tasks.point import Expert, sample_episodes
+from wayforge.tasks.episodes import sample_episodes
+from wayforge.tasks.expert import Expert
 from wayforge.tasks.site import Ground, Site
 from wayforge.tasks.splits import SPLITS, SceneSet
 from wayforge.world.extrusion import extrude

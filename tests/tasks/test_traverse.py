@@ -10,10 +10,10 @@ from wayforge.evaluation.traversals import run_traversals
 from wayforge.robots.g1.config import Humanoid
 from wayforge.rollout.terms import Terms
 from wayforge.tasks.course import Course
-from wayforge.tasks.instructions import describe, reworded
 from wayforge.tasks.site import open_site
 from wayforge.tasks.splits import SceneSet
 from wayforge.tasks.traverse import BODY, sample_traversals
+from wayforge.tasks.traverse_words import describe, reworded
 from wayforge.world.procedural.obstacles import Obstacle
 from wayforge.world.walkability import OCCUPIED, PROHIBITED, WALKABLE
 

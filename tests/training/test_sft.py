@@ -88,8 +88,12 @@ def test_a_label_survives_spelling_and_parsing_to_within_half_a_bin(new_policy, 
     answers = policy.slow.backbone.tokenizer(
         [text + "<end>" for text in policy.slow.vocabulary.spell_pixels(labels)]
     ).input_ids
-    assert (np.abs(policy.slow.parse(answers) - labels) <= [0, 0.5 / 48 + 1e-6, 0.5 / 96 + 1e-6]).all()
-    assert np.isnan(policy.slow.parse([answers[0][:2], answers[0][::-1], answers[0][:1] * 2 + answers[0][2:]])).all()
+    assert (
+        np.abs(policy.slow.schema.parse(["point"] * len(answers), answers).pixel - labels)
+        <= [0, 0.5 / 48 + 1e-6, 0.5 / 96 + 1e-6]
+    ).all()
+    broken = [answers[0][:2], answers[0][::-1], answers[0][:1] * 2 + answers[0][2:]]
+    assert np.isnan(policy.slow.schema.parse(["point"] * 3, broken).pixel).all()
 
 
 @pytest.mark.parametrize("system", ["fast", "slow", "grpo"])

@@ -10,6 +10,8 @@ from wayforge.contracts.cameras import Rig
 
 REMEMBERED_DECISIONS = 128
 REMEMBERED_VIEWS = 8
+NOWHERE = np.full(3, np.nan)
+NOWHERE.flags.writeable = False
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,10 @@ class Observation:
     odometry: np.ndarray
     """(x, y, yaw) in the odometry frame, which drifts."""
     goal: np.ndarray
-    """(x, y) in the odometry frame."""
+    """(x, y) in the odometry frame; NaN for every task but `point`."""
+    task: str = "point"
+    instruction: str = ""
+    """What the other tasks are told."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,13 @@ class Decision:
     reference: Observation
     pixel: np.ndarray
     """The affordance pixel (view, u, v); see `contracts.cameras`."""
+    target: np.ndarray = field(default_factory=lambda: NOWHERE)
+    """The target pixel: where the object, the entrance, the person or the route's end meets the ground."""
+    reasoning: str = ""
+    step: int = 0
+    """Of a route's instruction, the one that is being followed."""
+    absent: bool = False
+    """What was asked for is not there, so the robot stays where it is."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,8 @@ class ActionChunk:
     """[H, 3]: x, y and yaw."""
     arrive: np.ndarray
     """[H] bool: stop for good at this waypoint."""
+    clear: np.ndarray | None = None
+    """[H] bool, from a policy that judges it: the waypoint keeps a safe gap from things and people."""
 
 
 @dataclass

@@ -23,15 +23,19 @@ class Body:
     turn_acceleration: float | None = None
     lag: float = 0.0
     """From a velocity command to the robot's response."""
+    indoor_speed: float | None = None
+    """The expert's top speed indoors, where that is lower."""
 
     @property
     def ideal(self) -> "Body":
         """The same size and top speeds, in a robot that goes straight to each waypoint."""
-        return Body(self.radius, self.height, self.max_speed, self.max_turn_rate)
+        return Body(self.radius, self.height, self.max_speed, self.max_turn_rate, indoor_speed=self.indoor_speed)
 
     def __post_init__(self) -> None:
         accelerations = [limit for limit in (self.acceleration, self.turn_acceleration) if limit is not None]
         if min(accelerations, default=1) <= 0 or (self.max_side_speed or 0) < 0 or not 0 <= self.lag <= 1:
             raise ValueError("a robot has a lag of 0 to 1 s, positive accelerations, and a side speed of 0 or more")
+        if self.indoor_speed is not None and self.indoor_speed <= 0:
+            raise ValueError("a robot's indoor_speed is positive")
         if not (0.05 <= self.radius <= 1 and 0.1 <= self.height <= 3 and self.max_speed > 0 < self.max_turn_rate):
             raise ValueError("a robot has a radius of 0.05 to 1 m, a height of 0.1 to 3 m, and positive speed limits")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wayforge.contracts.cameras import UNSEEN
+from wayforge.contracts.language import PLANAR_TASKS, steps_of
 from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.data import schema
 from wayforge.data.reader import Frames
@@ -47,19 +48,23 @@ def measure_file(folder: Path, number: int) -> dict[str, pd.DataFrame]:
 
 
 def _measure_frames(folder: Path, frames: Frames, grounds: dict[int, Ground]) -> dict[str, pd.DataFrame]:
-    numeric = [name for name, feature in frames.description.features.items() if feature["dtype"] != "image"]
+    numeric = [
+        name for name, feature in frames.description.features.items() if feature["dtype"] not in ("image", "string")
+    ]
     not_finite = sum((~np.isfinite(frames[name])).reshape(len(frames), -1).sum(1) for name in numeric)
     flat = np.array([_flat_views(frames, row) for row in range(len(frames))])
     # One view may rightly be filled by a curtain or a plain floor, but never all through an episode.
     always = pd.DataFrame(flat).groupby(frames["episode_index"]).transform("all").to_numpy()
-    if frames.description.task == "point":
-        own = _measure_waypoints(frames, grounds, np.equal(not_finite, 0))
+    task = frames.description.task
+    if task != "traverse":
+        own = {"point": _measure_waypoints(frames, grounds, np.equal(not_finite, 0))}
+        own |= {task: _measure_words(frames)} if task == "multitask" else {}
         far = np.median(frames["world.ranges"], axis=-1) > _NEAR_WALL
         blank = (always if frames.description.recorded else flat & far).sum(1)
     else:
         from wayforge.data.motion_measures import measure_motions
 
-        own = measure_motions(folder, frames)
+        own = {task: measure_motions(folder, frames)}
         blank = (always | flat.all(1, keepdims=True)).sum(1)
     common = {
         "values_not_finite": not_finite,
@@ -68,16 +73,14 @@ def _measure_frames(folder: Path, frames: Frames, grounds: dict[int, Ground]) ->
     }
     return {
         name: pd.DataFrame({"episode": frames["episode_index"], **columns})
-        for name, columns in (("frames", common), (frames.description.task, own))
+        for name, columns in ({"frames": common} | own).items()
     }
 
 
 def _measure_waypoints(frames: Frames, grounds: dict[int, Ground], finite: np.ndarray) -> dict[str, np.ndarray]:
     rig, body = frames.rig, frames.description.body
     pixel, action = frames["affordance.pixel"], frames["action"]
-    in_image = np.isin(pixel[:, 0], np.arange(UNSEEN, len(rig.cameras))) & (
-        (pixel[:, 1:] >= 0) & (pixel[:, 1:] <= 1)
-    ).all(1)
+    in_image = _in_image(pixel, len(rig.cameras))
     clearance = np.full(len(frames), np.nan)
     for index, ground in grounds.items():
         here = np.flatnonzero((frames["scene_index"] == index) & in_image & (pixel[:, 0] >= 0) & finite)
@@ -93,6 +96,21 @@ def _measure_waypoints(frames: Frames, grounds: dict[int, Ground], finite: np.nd
         "heading_norm_error": np.abs(np.linalg.norm(action[..., 2:4], axis=-1) - 1).max(1),
         "arrive_is_binary": np.isin(action[..., 4], (0, 1)).all(1),
         "goal_distance": np.linalg.norm(frames["observation.goal"], axis=1),
+    }
+
+
+def _in_image(pixels: np.ndarray, views: int) -> np.ndarray:
+    return np.isin(pixels[:, 0], np.arange(UNSEEN, views)) & ((pixels[:, 1:] >= 0) & (pixels[:, 1:] <= 1)).all(1)
+
+
+def _measure_words(frames: Frames) -> dict[str, np.ndarray]:
+    kind, step = frames["task.kind"], frames["task.step"]
+    steps = np.array([len(steps_of(frames.instructions[number])) for number in frames["task_index"]])
+    return {
+        "task_is_known": (kind >= 0) & (kind < len(PLANAR_TASKS)),
+        "target_in_image": _in_image(frames["target.pixel"], len(frames.rig.cameras)),
+        "step_in_order": (step < steps) & (step >= np.roll(step, 1) * (frames["frame_index"] > 0)),
+        "reasons_if_due": frames["task.reasoning"].astype(bool) == (kind == PLANAR_TASKS.index("object")),
     }
 
 

@@ -16,7 +16,7 @@ from wayforge.models.whole_body.questions import QUESTIONS
 from wayforge.models.whole_body.target import HORIZON, LONGEST_PREFIX, PATCH, PLANAR, TARGET, as_target
 from wayforge.robots.g1.model import joints, mirrored
 from wayforge.robots.g1.noise import displaced
-from wayforge.tasks.instructions import reworded
+from wayforge.tasks.traverse_words import reworded
 from wayforge.world.procedural.obstacles import BEHAVIOURS
 
 # By behaviour: walk, stride, sidle and squat.

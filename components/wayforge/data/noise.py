@@ -33,8 +33,11 @@ class Noise(Settings):
     """The slow system's goal error across the line to it, as a share of its distance."""
     slow_prior: PointNoise = PointNoise(angle=0.5, stretch=0.4, outliers=0.3)
     fast_pixel: PointNoise = PointNoise(angle=0.09, stretch=0.15, outliers=0.02)
+    target: PointNoise = PointNoise(angle=0.05, stretch=0.08, outliers=0)
+    """On the fast system's target, and twice over on the one that the slow system remembers."""
     no_history: Share = 0.5
     no_pixel: Share = 0.1
+    """The chance that the fast system lacks the pixel. For an object, target and reasoning each go as often."""
     staleness: NonNegativeFloat = 1.0
     """The greatest age, in seconds, of the decision that the fast system is given."""
     mirror: bool = True

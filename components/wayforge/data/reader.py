@@ -41,6 +41,12 @@ class Frames:
     def instructions(self) -> list[str]:
         return read_instructions(self.folder)
 
+    @cached_property
+    def step_began(self) -> np.ndarray:
+        """For each row of a multitask dataset, the first row of its instruction's step."""
+        news = (self["frame_index"] == 0) | (np.diff(self["task.step"], prepend=0) != 0)
+        return np.maximum.accumulate(np.arange(len(self)) * news)
+
     def images(self, rows: np.ndarray, views: Sequence[int] | None = None) -> np.ndarray:
         """[*rows.shape, V, H, W, 3] uint8."""
         cameras = self._jpegs if views is None else [self._jpegs[view] for view in views]

@@ -7,6 +7,7 @@ from wayforge.contracts.frames import between, to_body, to_world
 from wayforge.contracts.robot import REASON_PERIOD
 from wayforge.data.noise import Noise, drift_goals
 from wayforge.data.reader import Frames, flipped
+from wayforge.models.slow_fast.answers import Answers
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput, SlowInput
 from wayforge.render.degradation import degraded
@@ -20,17 +21,18 @@ class Samples:
     ) -> None:
         self.frames, self.rows, self.model, self.noise, self.rng = frames, rows, model, noise, rng
         self.rig = frames.rig
-        self._flipped = (rng.random(len(rows)) < 0.5) & noise.mirror & (self.rig.mirror is not None)
+        self._flipped = (
+            (rng.random(len(rows)) < 0.5) & noise.mirror & (self.rig.mirror is not None) & self._mirrorable()
+        )
         self._twins = np.arange(len(self.rig.cameras)) if self.rig.mirror is None else self.rig.mirror
         self._sides = np.column_stack([np.ones(len(rows)), 1 - 2 * self._flipped])
 
-    def slow(self) -> tuple[SlowInput, np.ndarray]:
-        """The inputs, and the affordance pixel [B, 3]."""
+    def slow(self) -> tuple[SlowInput, Answers]:
         frames, rows, rng = self.frames, self.rows, self.rng
         previous = frames.earlier(rows, np.array(REASON_PERIOD))
         # The prior is what the driver meant to do, which after a wrong turn is not what the expert advises.
         prior = self.noise.slow_prior.corrupt(self.rig.ground_points(frames["affordance.intent"][previous]), rng)
-        remembers = (previous < rows) & (rng.random(len(rows)) >= self.noise.no_history)
+        remembers = (previous < rows) & self._remembers()
         passed = frames["observation.state"][self._before(self.model.trail)]
         given = SlowInput(
             self._views(rows),
@@ -39,10 +41,10 @@ class Samples:
             to_body(frames["observation.state"][rows, None], passed) * self._sides[:, None],
             self._history(remembers),
         )
-        return given, self._mirror_pixels(frames["affordance.pixel"][rows])
+        return given, Answers.of(self._mirror_pixels(frames["affordance.pixel"][rows]))
 
-    def fast(self, with_reference: bool) -> tuple[FastInput, np.ndarray, np.ndarray]:
-        """The inputs, the action [B, HORIZON, 5] and the free ranges [B, V, columns]."""
+    def fast(self, with_reference: bool) -> tuple[FastInput, dict[str, np.ndarray]]:
+        """The inputs, and the labels that `FastSystem.forward` takes."""
         frames, rows, rng = self.frames, self.rows, self.rng
         decided = frames.earlier(rows, rng.uniform(0, self.noise.staleness, len(rows)))
         exact = frames["affordance.pixel"][decided]
@@ -66,7 +68,20 @@ class Samples:
         action, ranges = frames["action"][rows], frames["world.ranges"][rows]
         action[self._flipped, :, 1:3] *= -1
         ranges[self._flipped] = ranges[self._flipped][:, self._twins, ::-1]
-        return given, action, ranges
+        return self._guided(given, decided), {"action": action, "ranges": ranges}
+
+    def focus(self) -> np.ndarray:
+        """[B, 3]: the pixel that each row's words refer to; unseen if they refer to none, and NaN without words."""
+        return np.full((len(self.rows), 3), np.nan)
+
+    def _mirrorable(self) -> np.ndarray | bool:
+        return True
+
+    def _remembers(self) -> np.ndarray:
+        return self.rng.random(len(self.rows)) >= self.noise.no_history
+
+    def _guided(self, given: FastInput, decided: np.ndarray) -> FastInput:
+        return given
 
     def _before(self, decisions_ago: tuple[int, ...]) -> np.ndarray:
         return self.frames.earlier(self.rows[:, None], np.array(decisions_ago) * REASON_PERIOD)

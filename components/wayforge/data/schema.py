@@ -11,6 +11,7 @@ from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.motion import CHUNK_FRAMES, FRAME, RANGE_BANDS
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON, Body
+from wayforge.rollout.labels import WORDS
 from wayforge.rollout.terms import STEPS_A_FRAME
 from wayforge.tasks.site import Ground
 
@@ -42,6 +43,17 @@ def features(rig: Rig, task: str, recorded: bool = False) -> dict[str, dict]:
         "world.pose": feature("float64", 3, names="x y yaw"),
         "world.mounts": feature("float32", views, 3),
     }
+    in_words = {
+        "task.kind": feature("int64", 1),
+        "task.step": feature("int64", 1),
+        "task.reasoning": feature("string", 1),
+        "target.sighting": feature("int64", 1),
+        "target.point": feature("float32", 2, names="forward left"),
+        "target.pixel": feature("float32", 3, names="view u v"),
+        "action.clear": feature("float32", HORIZON),
+        "world.focus": feature("float32", 3, names="view u v"),
+        "world.words": feature("int16", views, RANGE_COLUMNS, WORDS),
+    }
     traverse = {
         "observation.state": feature("float32", FRAME),
         "action": feature("float32", CHUNK_FRAMES, FRAME),
@@ -58,7 +70,7 @@ def features(rig: Rig, task: str, recorded: bool = False) -> dict[str, dict]:
             image_key(name): feature("image", rig.height, rig.width, 3, names="height width channels")
             for name in rig.names
         },
-        **(point if task == "point" else traverse),
+        **{"point": point, "multitask": point | in_words, "traverse": traverse}[task],
         **({"world.times": feature("float64", 2, names="frame pixel")} if recorded else {}),
         "timestamp": feature("float32", 1),
         **{
@@ -72,6 +84,8 @@ def to_arrow(values: np.ndarray | list[bytes], feature: dict) -> pa.Array:
         return pa.StructArray.from_arrays(
             [pa.array(values, pa.binary()), pa.nulls(len(values), pa.string())], fields=_IMAGE
         )
+    if feature["dtype"] == "string":
+        return pa.array(values, pa.string())
     array = pa.array(np.asarray(values, feature["dtype"]).ravel())
     for size in reversed(feature["shape"]) if feature["shape"] != [1] else ():
         array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, size, dtype=np.int32), array)
@@ -79,7 +93,7 @@ def to_arrow(values: np.ndarray | list[bytes], feature: dict) -> pa.Array:
 
 
 def from_arrow(column: pa.ChunkedArray, feature: dict) -> np.ndarray:
-    """A numeric column as [rows, *shape], or as [rows] for a scalar."""
+    """A column that is no image as [rows, *shape], or as [rows] for a scalar."""
     values = column.combine_chunks()
     while pa.types.is_list(values.type):
         values = values.flatten()
@@ -109,6 +123,8 @@ class Description:
     """For the G1: whether physics checked its motions, behind which tracker, and its model."""
     recorded: bool = False
     """It comes from a robot's logs, so its `scenes` are recordings, and have no geometry."""
+    labelled_by: str = ""
+    """The model that wrote its instructions and reasoning. Without one, they come from the scenes' ground truth."""
 
     @property
     def features(self) -> dict[str, dict]:
@@ -134,6 +150,7 @@ class Description:
             stored["task"],
             stored["robot"],
             stored.get("recorded", False),
+            stored.get("labelled_by", ""),
         )
 
     def ground(self, scene: int) -> Ground:

@@ -102,7 +102,11 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
     )
     documents = {
         "info": info,
-        "stats": {name: _statistics(paths, name, feature) for name, feature in features.items()},
+        "stats": {
+            name: _statistics(paths, name, feature)
+            for name, feature in features.items()
+            if feature["dtype"] != "string"
+        },
         "wayforge": {
             "format_version": schema.FORMAT_VERSION,
             **asdict(replace(planned, fingerprints=fingerprints, files=files)),

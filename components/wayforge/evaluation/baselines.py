@@ -8,6 +8,7 @@ import numpy as np
 from wayforge.contracts.cameras import Rig
 from wayforge.contracts.frames import bearing, to_body
 from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState, Observation, Policy
+from wayforge.tasks.task import Episode
 
 
 class Straight:
@@ -19,7 +20,7 @@ class Straight:
         return [None] * len(observations)
 
     def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[ActionChunk]:
-        goals = [to_body(seen.odometry, seen.goal) for seen in observations]
+        goals = [np.nan_to_num(to_body(seen.odometry, seen.goal)) for seen in observations]
         return [
             ActionChunk(seen.time, seen.odometry, np.array([[*goal, bearing(goal)]]), np.array([np.hypot(*goal) < 0.2]))
             for seen, goal in zip(observations, goals, strict=True)
@@ -64,6 +65,14 @@ class ShuffledImages(NoPixel):
             decision and replace(decision, reference=seen)
             for decision, seen in zip(decisions, observations, strict=True)
         ]
+
+
+def told_otherwise(episodes: Sequence[Episode]) -> list[Episode]:
+    """Each with the words for another goal: its own `other`, or else the instruction of an episode far down the list."""
+    return [
+        replace(own, instruction=own.other or episodes[number - len(episodes) // 2].instruction)
+        for number, own in enumerate(episodes)
+    ]
 
 
 CONTROLS = {"no-pixel": NoPixel, "shuffled-images": ShuffledImages}

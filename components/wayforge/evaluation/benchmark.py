@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,18 +12,20 @@ from pydantic import Field, TypeAdapter, ValidationError
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.settings import Settings, explain
-from wayforge.tasks.point import Episode, sample_episodes
+from wayforge.tasks.cases import task_of
+from wayforge.tasks.episodes import sample_episodes
 from wayforge.tasks.site import open_site
+from wayforge.tasks.task import Episode
 from wayforge.tasks.traverse import Traversal, sample_traversals
 from wayforge.world.sources import open_scene
 
 
 def draw_episodes(
-    sources: Sequence[str], count: int, seed: int, body: Body, part: range | None = None, task: str = "point"
+    sources: Sequence[str], count: int, seed: int, body: Body, part: range | None = None, case: str = "point"
 ) -> list:
     """The episodes numbered `part` of `count`, which the scenes share evenly and in order."""
     episodes: list = []
-    sample = sample_episodes if task == "point" else sample_traversals
+    sample = sample_traversals if case == "traverse" else partial(sample_episodes, case=case)
     for scene, group in groupby(range(count) if part is None else part, lambda number: number * len(sources) // count):
         numbers = list(group)
         episodes += sample(open_site(sources[scene], body), range(numbers[0], numbers[-1] + 1), seed)
@@ -36,7 +39,7 @@ class _EpisodeFile(Settings):
 
 
 class _PointFile(_EpisodeFile):
-    task: Literal["point"]
+    task: Literal["point", "instruction", "object", "poi", "follow"]
     episodes: list[Episode] = Field(min_length=1)
 
 
@@ -50,22 +53,22 @@ _FILE: TypeAdapter[_PointFile | _TraverseFile] = TypeAdapter(
 )
 
 
-def save_episodes(records: list[dict], path: Path, task: str) -> None:
+def save_episodes(records: list[dict], path: Path, case: str) -> None:
     """Freeze the episodes of an evaluation's records."""
     episodes = [record["episode"] for record in records]
     scenes = {source: open_scene(source).fingerprint for source in dict.fromkeys(one["scene"] for one in episodes)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"format_version": 1, "task": task, "scenes": scenes, "episodes": episodes}))
+    path.write_text(json.dumps({"format_version": 1, "task": task_of(case), "scenes": scenes, "episodes": episodes}))
 
 
-def load_episodes(path: Path, task: str = "point") -> list:
+def load_episodes(path: Path, case: str = "point") -> list:
     try:
         stored = _FILE.validate_python(json.loads(path.read_bytes()))
     except ValidationError as error:
         raise InputError(f"{path} is not an episode file. {explain(error):.600}") from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the episode file {path}: {error}. `--save-episodes` writes one.") from error
-    if stored.task != task:
+    if stored.task != task_of(case):
         raise InputError(f"{path} holds {stored.task} episodes. Give --task {stored.task}.")
     for source, fingerprint in stored.scenes.items():
         if open_scene(source).fingerprint != fingerprint:

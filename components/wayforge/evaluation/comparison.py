@@ -11,7 +11,11 @@ from wayforge.contracts.policy import ActionChunk, Decision, EpisodeState
 
 def same(ours: Decision | ActionChunk | MotionChunk, theirs: Any) -> bool:
     """To a millimetre or a milliradian."""
-    fields = {Decision: ("pixel",), ActionChunk: ("waypoints", "arrive"), MotionChunk: ("frames", "stop")}[type(ours)]
+    fields = {
+        Decision: ("pixel", "target", "step", "absent"),
+        ActionChunk: ("waypoints", "arrive"),
+        MotionChunk: ("frames", "stop"),
+    }[type(ours)]
     return all(np.allclose(getattr(ours, name), getattr(theirs, name), 0, 1e-3, equal_nan=True) for name in fields)
 
 

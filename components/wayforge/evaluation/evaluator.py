@@ -1,13 +1,12 @@
 """Runs a policy through episodes in lockstep, and judges each."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
 
-from wayforge.contracts.policy import Policy
+from wayforge.contracts.policy import Decision, Policy
 from wayforge.contracts.robot import Body
 from wayforge.planning.astar import route_length
 from wayforge.render.renderer import Device
@@ -15,8 +14,8 @@ from wayforge.rollout.loop import drive
 from wayforge.rollout.planar import Run, expert_pilot
 from wayforge.rollout.policy_pilot import PolicyPilot
 from wayforge.rollout.terms import Terms
-from wayforge.tasks.point import DETOUR, SUCCESS_RADIUS, Episode, succeeded
 from wayforge.tasks.site import open_site
+from wayforge.tasks.task import Ending, Episode
 
 
 def run_episodes(
@@ -27,31 +26,35 @@ def run_episodes(
     runs = [Run(sites[episode.scene], episode, terms) for episode in episodes]
     pilot = None if isinstance(policy, str) else PolicyPilot(policy, terms)
     drive(runs, pilot or expert_pilot)
-    return [_judge(run, pilot.pixels[run] if pilot else []) for run in runs]
+    return [_judge(run, pilot.decisions[run] if pilot else []) for run in runs]
 
 
-def _judge(run: Run, pixels: list[tuple[int, np.ndarray]]) -> dict:
-    episode, poses, contact = run.episode, np.array(run.poses), run.robot.contact
-    success = succeeded(episode, poses[-1], run.stopped, contact)
-    distances = np.linalg.norm(poses[:, :2] - episode.goal, axis=1)
+def _judge(run: Run, decisions: list[tuple[int, Decision | None]]) -> dict:
+    episode, poses, contact, task = run.episode, np.array(run.poses), run.robot.contact, run.task
+    verdict = task.judge(Ending(poses, run.stopped, contact, run.said_absent))
+    success = bool(verdict["sr"] and task.lawful and not contact and not run.error)
     endings = {
         "success": success,
         "error": run.error,
         "contact": contact,
+        "violations": not task.lawful,
+        "said absent": run.said_absent,
         "stopped short": run.stopped,
+        "lost": task.over,
         "timeout": True,
     }
-    return {
+    made = [(step, own) for step, own in decisions if own and np.isfinite(own.pixel).all()]
+    return {name: np.asarray(figure).item() for name, figure in verdict.items()} | {
         "episode": asdict(episode),
         "outcome": next(name for name, happened in endings.items() if happened),
         "sr": success,
         "spl": success * episode.geodesic / max(route_length(poses), episode.geodesic),
-        "ne": float(distances[-1]),
-        "osr": bool(distances.min() <= SUCCESS_RADIUS),
         "cr": contact,
-        "slight_detour": episode.geodesic < DETOUR * math.dist(episode.start[:2], episode.goal),
+        "violations": int(task.violations),
         "steps": len(poses) - 1,
         "error": run.error,
         "path": poses.round(3).tolist(),
-        "pixels": [[step, *pixel.round(4).tolist()] for step, pixel in pixels if np.isfinite(pixel).all()],
+        "pixels": [[step, *own.pixel.round(4).tolist()] for step, own in made],
+        "targets": [own.target.round(4).tolist() if np.isfinite(own.target).all() else None for _, own in made],
+        "reasoning": [own.reasoning for _, own in made],
     }

@@ -5,7 +5,9 @@ from statistics import fmean, stdev
 
 _Z = 1.959964
 RATES, MEANS = ("sr", "osr", "cr"), ("spl", "ne")
-TRAVERSE_RATES = ("sr_1m", "falls", "untouched", "ducked", "reference_clear", "kept")
+_OWN_RATES = "sr_1m", "falls", "untouched", "ducked", "reference_clear", "kept"
+_OWN_MEANS = "ndtw", "dtg", "tracking_rate", "violations"
+TRACES = "path", "pixels", "targets", "reasoning"  # the long parts of a record
 
 
 def wilson(hits: float, count: int) -> tuple[float, float]:
@@ -22,11 +24,15 @@ def normal(values: list[float]) -> tuple[float, float]:
 
 
 def summarise(records: list[dict]) -> dict:
-    """Rates with Wilson intervals, and SPL and NE with normal ones. Traverse episodes are also scored by obstacle."""
+    """Rates with Wilson intervals, and SPL and NE with normal ones. Episodes are also scored by obstacle, or by group."""
     outcomes = [record["outcome"] for record in records]
     score = _scores(records) | {"outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))}}
     if "kinds" not in records[0]:
-        return score | {"slight_detours": sum(record["slight_detour"] for record in records)}
+        groups = dict[str, list[dict]]()
+        for record in records:
+            groups.setdefault(record["episode"]["facts"].get("group", ""), []).append(record)
+        score["slight_detours"] = sum(record.get("slight_detour", 0) for record in records)
+        return score | {"by_kind": {name: _scores(own) for name, own in groups.items() if name}}
     jumps = [record["seam_jump"] for record in records if record["seam_jump"] is not None]
     score["seam_jump"] = fmean(jumps) if jumps else None
     kinds = sorted({kind for record in records for kind in record["kinds"]})
@@ -34,9 +40,9 @@ def summarise(records: list[dict]) -> dict:
 
 
 def _scores(records: list[dict]) -> dict:
-    count, rates = len(records), [name for name in RATES + TRAVERSE_RATES if name in records[0]]
-    values = {name: [float(record[name]) for record in records] for name in (*rates, *MEANS)}
-    means = {name: fmean(column) for name, column in values.items()}
-    intervals = {name: wilson(sum(values[name]), count) for name in rates}
-    intervals |= {name: normal(values[name]) for name in MEANS}
-    return {"episodes": count, **means, "intervals": intervals}
+    names = [name for name in RATES + _OWN_RATES + MEANS + _OWN_MEANS if all(name in record for record in records)]
+    values = {name: [float(record[name]) for record in records] for name in names}
+    intervals = {
+        name: wilson(sum(own), len(own)) if name in RATES + _OWN_RATES else normal(own) for name, own in values.items()
+    }
+    return {"episodes": len(records), **{name: fmean(own) for name, own in values.items()}, "intervals": intervals}

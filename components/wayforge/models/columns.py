@@ -15,7 +15,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from wayforge.contracts.cameras import RANGE_COLUMNS
 
 TOKENS = 8  # an image, for a language model
-FEATURES = 64  # a strip
+FEATURES = 64, 128  # a strip, from the light and from the wide network
 
 
 def _convolution(inputs: int, outputs: int, kernel: Any, stride: Any, padding: Any) -> nn.Sequential:
@@ -39,20 +39,22 @@ def pooled(maps: torch.Tensor, grid: tuple[int, int]) -> torch.Tensor:
 
 
 class ColumnNet(nn.Module):
-    """Images [N, 3, H, W] of 0 to 255 -> features [N, RANGE_COLUMNS, FEATURES]."""
+    """Images [N, 3, H, W] of 0 to 255 -> features [N, RANGE_COLUMNS, `features`]."""
 
-    def __init__(self, image_height: int) -> None:
+    def __init__(self, image_height: int, wide: bool = False) -> None:
         super().__init__()
-        rows = -(-(image_height // 4) // 4)
+        rows, self.features = -(-(image_height // 4) // 4), FEATURES[wide]
+        middle, deep, tall, reach = (64, 96, 192, 2) if wide else (48, 64, 128, 1)
         self.trunk = nn.Sequential(
             _convolution(3, 32, 4, 4, 0),
-            _convolution(32, 48, 3, (2, 1), 1),
-            _convolution(48, 48, 3, 1, 1),
-            _convolution(48, 64, 3, (2, 1), 1),
-            _convolution(64, 128, (rows, 1), 1, 0),
+            _convolution(32, middle, 3, (2, 1 + wide), 1),
+            _convolution(middle, middle, 3, 1, 1),
+            _convolution(middle, deep, 3, (2, 1), 1),
+            *([_convolution(deep, deep, 3, 1, 1)] if wide else ()),
+            _convolution(deep, tall, (rows, 1), 1, 0),
         )
-        self.context = _convolution(128, 128, (1, 3), 1, (0, 1))
-        self.out = nn.Sequential(nn.Linear(128, FEATURES), nn.LayerNorm(FEATURES))
+        self.context = _convolution(tall, tall, (1, 1 + 2 * reach), 1, (0, reach))
+        self.out = nn.Sequential(nn.Linear(tall, self.features), nn.LayerNorm(self.features))
         if not torch.distributed.is_initialized():  # DeepSpeed takes only contiguous weights
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -72,10 +74,10 @@ class ColumnNet(nn.Module):
 class ColumnConfig(PreTrainedConfig):
     model_type = "wayforge_columns"
 
-    def __init__(self, image_height: int = 64, frozen: bool = False, **kwargs: Any) -> None:
+    def __init__(self, image_height: int = 64, frozen: bool = False, wide: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.image_height, self.frozen = image_height, frozen
-        self.hidden_size = FEATURES * RANGE_COLUMNS // TOKENS
+        self.image_height, self.frozen, self.wide = image_height, frozen, wide
+        self.hidden_size = FEATURES[wide] * RANGE_COLUMNS // TOKENS
 
 
 class ColumnTower(PreTrainedModel):
@@ -86,7 +88,7 @@ class ColumnTower(PreTrainedModel):
 
     def __init__(self, config: ColumnConfig) -> None:
         super().__init__(config)
-        self.net = ColumnNet(config.image_height)
+        self.net = ColumnNet(config.image_height, config.wide)
         self.post_init()
 
     def forward(self, pixel_values: torch.Tensor, **_: Any) -> BaseModelOutputWithPooling:

@@ -22,7 +22,7 @@ _TEMPLATE = (
 
 def tiny_vlm(
     core: Tokenizer, tokens: list[str], width: int, layers: int, image_height: int, longest: int = 256,
-    activation: str = "leaky_relu",
+    activation: str = "leaky_relu", wide: bool = False,
 ) -> Backbone:  # fmt: skip
     """`core` must know `SPECIAL`. `tokens` are added to it. No sequence may pass `longest` tokens."""
     tokenizer = TokenizersBackend(
@@ -59,7 +59,7 @@ def tiny_vlm(
     )
     model = LlavaForConditionalGeneration(
         LlavaConfig(
-            vision_config=ColumnConfig(image_height),
+            vision_config=ColumnConfig(image_height, wide=wide),
             text_config=language,
             image_token_index=words["<image>"],
             image_seq_length=TOKENS,

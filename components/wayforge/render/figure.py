@@ -25,23 +25,29 @@ class Figure:
         self._bvh = Bvh(*(np.concatenate(arrays) for arrays in zip(*trees, strict=True)))
         self._roots, self._faces = np.array(roots), np.vstack(faces).astype(np.float32)
 
-    def draw(self, frames: Frames, views: Views, positions: np.ndarray, rotations: np.ndarray) -> None:
-        """Paint on `frames.rgb`, with the links at `positions` [N, L, 3] and `rotations` [N, L, 3, 3] in each view."""
+    def draw(
+        self, frames: Frames, views: Views, positions: np.ndarray, rotations: np.ndarray, instances: Sequence[int] = ()
+    ) -> None:
+        """Paint on `frames.rgb`, with the links at `positions` [N, L, 3] and `rotations` [N, L, 3, 3] in each view.
+
+        With an id for each link in `instances`, `frames.instance` is painted too.
+        """
         eyes = np.einsum("nlji,nlj->nli", rotations, views.positions[:, None] - positions)
         axes = np.einsum("nlji,njk->nlki", rotations, views.axes).reshape(*eyes.shape[:2], 9)
         shared = np.hstack([views.intrinsics, views.gains])[:, None].repeat(eyes.shape[1], 1)
         rows = np.concatenate([eyes, axes, shared, rotations[:, :, 2]], -1, dtype=np.float32)
         buffer = np.empty((views.height, views.width + BLOCK), np.int64)
         stack = np.empty(MAX_DEPTH, np.int32)
-        _paint(self._bvh, self._roots, self._faces, rows, stack, buffer, frames.rgb, frames.depth)
+        _paint(self._bvh, self._roots, self._faces, rows, stack, buffer, frames, np.array(instances, np.int32))
 
 
 @kernel
 def _paint(
     bvh: Bvh, roots: np.ndarray, faces: np.ndarray, rows: np.ndarray,
-    stack: np.ndarray, buffer: np.ndarray, rgb: np.ndarray, depth: np.ndarray,
+    stack: np.ndarray, buffer: np.ndarray, frames: Frames, instances: np.ndarray,
 ) -> None:  # fmt: skip
     """A row is a view, as in `shading`, in one link's frame; then the upward direction in that frame."""
+    rgb, depth, instance = frames
     for index in range(len(rows)):
         for y in range(buffer.shape[0]):
             for x in range(buffer.shape[1]):
@@ -55,6 +61,8 @@ def _paint(
                     continue
                 face = faces[(pixel & ((1 << INDEX_BITS) - 1)) - 1]
                 view = rows[index, int(face[6])]
+                if len(instances):
+                    instance[index, y, x] = instances[int(face[6])]
                 facing = face[0] * view[9] + face[1] * view[10] + face[2] * view[11]
                 upwards = face[0] * view[18] + face[1] * view[19] + face[2] * view[20]
                 shade = 0.55 + 0.55 * abs(facing) + 0.3 * upwards

@@ -1,20 +1,23 @@
-"""Demonstrations: a driver that wobbles, strays and takes wrong turns, labelled at every frame by the expert."""
+"""Demonstrations: whoever drives, the expert labels every frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wayforge.contracts.cameras import RANGE_COLUMNS, RANGE_LIMIT, Rig
-from wayforge.contracts.frames import compose, to_body, to_world, wrap
-from wayforge.contracts.policy import ActionChunk
+from wayforge.contracts.frames import to_body, to_world
+from wayforge.contracts.policy import Policy
 from wayforge.contracts.robot import CONTROL_PERIOD
+from wayforge.rollout.drivers import Driver, Lesson, Pupil
+from wayforge.rollout.labels import ranges_with_people, task_labels
 from wayforge.rollout.loop import drive
-from wayforge.rollout.planar import Run
 from wayforge.rollout.terms import STEPS_A_FRAME, Terms, Variation
-from wayforge.tasks.point import Episode, Expert
 from wayforge.tasks.site import Site
+from wayforge.tasks.task import Episode
 from wayforge.world.sources import fingerprint_of
+
+POINT_INSTRUCTION = "Go to the goal point."
 
 
 @dataclass(frozen=True)
@@ -25,42 +28,66 @@ class Demonstration:
     """The other features of `data.schema`, each [N, ...]."""
     fingerprint: str
     """That of the scene."""
-    instruction: str = "Go to the goal point."
+    instruction: str = POINT_INSTRUCTION
 
 
-def demonstrate(site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation) -> Demonstration:
-    rng = np.random.default_rng([episode.seed, 1])
-    limit = min(terms.step_limit, int(12 * episode.geodesic / min(site.body.max_speed, 1)) + 30)
-    latency, drift = np.random.default_rng([episode.seed, 2]).uniform((0, 1), (variation.latency, variation.drift))
-    changes = {"step_limit": limit, "odometry": terms.odometry.times(drift)}
-    run = _Forgiven(site, episode, terms.model_copy(update=changes))
-    driver = _Driver(run, rig.offsets[rig.offsets.any(1)], variation, rng)
-    drive([run], driver)
-    poses, odometry, waypoints, points, intents = (np.array(column) for column in zip(*driver.frames, strict=True))
+def demonstrate(
+    site: Site, episode: Episode, rig: Rig, terms: Terms, variation: Variation, in_words: bool = False
+) -> Demonstration:
+    """With `in_words`, it has the columns of a multitask dataset."""
+    run, rng = Lesson(site, episode, rig, terms, variation), np.random.default_rng([episode.seed, 1])
+    drive([run], Driver(run, variation, rng))
+    return _recorded(run, rig, variation, rng, in_words)
 
+
+def relabel(
+    policy: Policy,
+    episodes: Sequence[tuple[Site, Episode]],
+    rig: Rig,
+    terms: Terms,
+    variation: Variation,
+    in_words: bool,
+) -> Iterator[Demonstration]:
+    """DAgger: the policy's own runs, mistakes included."""
+    runs = [Lesson(site, episode, rig, terms, variation) for site, episode in episodes]
+    drive(runs, Pupil(policy, terms))
+    return (_recorded(run, rig, variation, np.random.default_rng([run.episode.seed, 1]), in_words) for run in runs)
+
+
+def _recorded(run: Lesson, rig: Rig, variation: Variation, rng: np.random.Generator, in_words: bool) -> Demonstration:
+    *truth, cues = zip(*run.noted, strict=True)
+    (poses, odometry, waypoints, points, intents, clear), site = map(np.array, truth), run.site
     mounts, gains = vary_cameras(rig, len(poses), variation, rng)
-    bearings = rig.column_bearings(RANGE_COLUMNS) + (mounts - rig.mounts)[:, :1]
-    all_mounts = np.broadcast_to(mounts, gains.shape)
-    seen_from = np.array([run.pose_at(frame * STEPS_A_FRAME - latency / CONTROL_PERIOD) for frame in range(len(poses))])
+    all_mounts, steps = np.broadcast_to(mounts, gains.shape), np.arange(len(poses)) * STEPS_A_FRAME
+    seen_from = np.array([run.pose_at(step - run.latency / CONTROL_PERIOD) for step in steps])
+    eyes, clocks, crowds = (
+        to_world(seen_from[:, None], rig.offsets),
+        np.array(run.clocks)[steps],
+        np.array(run.crowds)[steps],
+    )
+    directions = rig.column_bearings(RANGE_COLUMNS) + (mounts - rig.mounts)[:, :1] + seen_from[:, 2, None, None]
+    rays = zip(eyes.reshape(-1, 2), directions.reshape(-1, RANGE_COLUMNS), strict=True)
+    ranges = np.reshape([site.grid.ranges(eye, own, RANGE_LIMIT) for eye, own in rays], directions.shape)
     columns = {
         "observation.state": odometry,
-        "observation.goal": to_body(poses, np.array(episode.goal)),
+        "observation.goal": np.nan_to_num(to_body(poses, run.task.told)),
         "action": np.dstack(
             [waypoints[..., :2], np.sin(waypoints[..., 2]), np.cos(waypoints[..., 2]), waypoints[..., 3]]
         ),
         "affordance.pixel": rig.pixels_of(points, mounts),
         "affordance.intent": rig.pixels_of(intents, mounts),
-        "world.ranges": np.array(
-            [
-                site.grid.ranges(eye, own + yaw, RANGE_LIMIT)
-                for eyes, yaw in zip(to_world(seen_from[:, None], rig.offsets), seen_from[:, 2], strict=True)
-                for eye, own in zip(eyes, bearings, strict=True)
-            ]
-        ),
+        "world.ranges": ranges_with_people(ranges, eyes, directions, crowds),
         "world.pose": poses,
         "world.mounts": all_mounts,
     }
-    return Demonstration(site.look(rig, seen_from, all_mounts, gains), columns, fingerprint_of(site.source, site.scene))
+    if in_words or run.scenery:
+        images, _, instance = run.scenery.look(rig, seen_from, clocks, crowds, all_mounts, gains)
+        columns |= {"action.clear": clear, **task_labels(run.scenery, rig, mounts, poses, points, cues, instance)}
+    else:
+        images = site.look(rig, seen_from, all_mounts, gains)
+    return Demonstration(
+        images, columns, fingerprint_of(site.source, site.scene), run.episode.instruction or POINT_INSTRUCTION
+    )
 
 
 def vary_cameras(
@@ -73,67 +100,3 @@ def vary_cameras(
     level = variation.exposure * (rng.uniform(-1, 0.5) + rng.uniform(-0.25, 0.25, 3))
     gains = np.exp(level + variation.exposure * rng.uniform(-0.3, 0.3, (frames, len(mounts), 1)))
     return mounts, gains
-
-
-class _Forgiven(Run):
-    """With lag, a driver that strays may bump into something. It halts there, and shows the way out."""
-
-    def advance(self, step: int) -> None:
-        super().advance(step)
-        self.robot.contact &= not self.follower
-
-
-class _Driver:
-    def __init__(self, run: Run, eyes: np.ndarray, variation: Variation, rng: np.random.Generator) -> None:
-        self.variation, self.rng, self._eyes = variation, rng, eyes
-        self.frames: list[tuple[np.ndarray, ...]] = []
-        self._decoy = self._dead_end(run) if rng.random() < variation.wrong_turns else None
-        self._wobble, self._stray_steps, self._stray_heading = np.zeros(3), 0, 0.0
-
-    def _dead_end(self, run: Run) -> Expert | None:
-        """A guide to a place that looks as if it were on the way, and is not."""
-        start, goal = np.array(run.episode.start[:2]), np.array(run.episode.goal)
-        places, costs = run.expert.field.nodes()
-        picked = self.rng.integers(len(places), size=200)
-        places, costs = places[picked], costs[picked]
-        to_goal, to_start = np.linalg.norm(places - goal, axis=1), np.linalg.norm(places - start, axis=1)
-        misleading = (costs > 2 * to_goal + 3) & (to_start > 2) & (to_goal < np.linalg.norm(start - goal))
-        misleading &= run.site.holds(places)
-        if not misleading.any():
-            return None
-        return Expert(run.site, places[misleading][np.argmin((to_goal + 0.5 * to_start)[misleading])])
-
-    def __call__(self, runs: Sequence[Run], step: int) -> list[ActionChunk]:
-        (run,) = runs
-        pose, recorded = run.robot.pose, step % STEPS_A_FRAME == 0
-        waypoints, point = plan, intent = run.expert.advise(pose, self._eyes)
-        if self._decoy:
-            plan, intent = self._decoy.advise(pose, self._eyes)
-            if plan[:, 3].any() or not intent.any():
-                self._decoy, plan, intent = None, waypoints, point
-        if recorded:
-            self.frames.append((pose, run.robot.odometry, waypoints, point, intent))
-        # Stopping only on a recorded step puts an arrival in every episode.
-        first, steps = self._err(run, plan[0, :3]), np.arange(1, 1 + len(plan))[:, None]
-        onward = steps * first if self._stray_steps else plan[:, :3] + (first - plan[0, :3])
-        return [run.chunk(step, np.column_stack([np.vstack([first, onward[1:]]), plan[:, 3] * recorded]))]
-
-    def _err(self, run: Run, motion: np.ndarray) -> np.ndarray:
-        """`motion` with wobble, or a step in a wrong direction; never one that touches anything."""
-        pose, body = run.robot.pose, run.site.body
-        stride = body.max_speed * CONTROL_PERIOD
-        if not self._stray_steps and self.rng.random() < self.variation.strays:
-            self._stray_steps, self._stray_heading = int(self.rng.integers(2, 8)), pose[2] + self.rng.normal(0, 1.2)
-        self._wobble = 0.7 * self._wobble + self.variation.wobble * self.rng.standard_normal(3) * [
-            0.3 * stride,
-            stride,
-            0.5,
-        ]
-        wrong = motion + self._wobble
-        if self._stray_steps:
-            self._stray_steps -= 1
-            wrong = np.array([0.8 * stride, 0, wrap(self._stray_heading - pose[2])]) + self._wobble
-        if run.site.grid.sweeps_clear(pose, compose(pose, wrong), body.radius + 0.02):
-            return wrong
-        self._stray_steps = 0
-        return motion

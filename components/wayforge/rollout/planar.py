@@ -12,9 +12,11 @@ from wayforge.contracts.policy import ActionChunk
 from wayforge.contracts.robot import CONTROL_PERIOD
 from wayforge.contracts.scheduler import ChunkScheduler
 from wayforge.robots.planar import TICK, PlanarRobot
+from wayforge.rollout.scenery import Scenery
 from wayforge.rollout.terms import Terms
-from wayforge.tasks.point import Episode, Expert
+from wayforge.tasks.cases import task_class
 from wayforge.tasks.site import Site
+from wayforge.tasks.task import Episode
 
 
 class Run:
@@ -23,20 +25,22 @@ class Run:
     def __init__(self, site: Site, episode: Episode, terms: Terms) -> None:
         self.site, self.episode, self._step_limit = site, episode, terms.step_limit
         body = site.body.ideal if terms.ideal else site.body
-        self.robot = PlanarRobot(body, site.grid, np.array(episode.start), terms.odometry, episode.seed)
+        self.robot = PlanarRobot(body, site.grid.solid, np.array(episode.start), terms.odometry, episode.seed)
         self.follower = None if body == body.ideal else Follower(body)
         self.scheduler = ChunkScheduler()
-        self.poses = [self.robot.pose]
-        self.stopped = False
+        self.task = task_class(episode.case)(site, episode)
+        self.poses, self.clocks, self.crowds = [self.robot.pose], [self.task.clock], [self.task.crowd]
+        self.stopped = self.said_absent = False
         self.error = ""
 
     @property
     def over(self) -> bool:
-        return self.stopped or self.robot.contact or bool(self.error) or len(self.poses) > self._step_limit
+        ended = self.stopped or self.robot.contact or bool(self.error) or self.task.over
+        return ended or len(self.poses) > self._step_limit
 
     @cached_property
-    def expert(self) -> Expert:
-        return Expert(self.site, np.array(self.episode.goal))
+    def scenery(self) -> Scenery:
+        return Scenery(self.task)
 
     def chunk(self, step: int, waypoints: np.ndarray) -> ActionChunk:
         """Body-frame waypoints [H, 4] (x, y, yaw, arrive) as a chunk from the present pose."""
@@ -52,7 +56,11 @@ class Run:
             self._follow(self.follower, self.scheduler.chunk if due else None, step * CONTROL_PERIOD)
         elif due:
             self.robot.move(between(self.robot.odometry, due[0]))
+        self.robot.contact |= bool(self.task.people and self.task.gaps(self.robot.pose[None, :2])[0] < 0)
+        self.task.advance(self.robot.pose)
         self.poses.append(self.robot.pose)
+        self.clocks.append(self.task.clock)
+        self.crowds.append(self.task.crowd)
 
     def pose_at(self, steps: float) -> np.ndarray:
         """Where it was after that many control periods, or else at its start."""
@@ -69,4 +77,6 @@ class Run:
 
 
 def expert_pilot(runs: Sequence[Run], step: int) -> list[ActionChunk]:
-    return [run.chunk(step, run.expert.advise(run.robot.pose)[0]) for run in runs]
+    for run in runs:
+        run.said_absent = run.task.cue(run.robot.pose).absent
+    return [run.chunk(step, run.task.advise(run.robot.pose)[0]) for run in runs]

@@ -4,7 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from wayforge.contracts.cameras import Rig
+from wayforge.contracts.cameras import Camera, Rig
 from wayforge.contracts.frames import to_world
 from wayforge.contracts.robot import Body
 from wayforge.render.raycast import RayCaster
@@ -15,6 +15,7 @@ from wayforge.world.scene import Scene
 from wayforge.world.sources import fingerprint_of, open_scene
 
 _HELD_OUT = 0.25  # of a single site's floor, at each end
+END_GAP = 0.15  # m between the robot's side and any obstacle, at the start and at the goal
 _OPEN = 0.5  # m from any obstacle
 
 
@@ -40,6 +41,25 @@ class Site:
             return np.ones(len(points), bool)
         axis, start, end = self._strip
         return (points @ axis >= start) & (points @ axis < end)
+
+    @cached_property
+    def spots(self) -> np.ndarray:
+        """[N, 2]: where an episode may start or end."""
+        grid, radius = self.grid, self.body.radius
+        rows, columns = np.nonzero(grid.main_space(radius) & (grid.room * grid.resolution > radius + END_GAP))
+        spots = grid.to_world(np.column_stack([columns, rows]) + 0.5)
+        return spots[self.holds(spots)]
+
+    def glimpse(self, pose: np.ndarray) -> np.ndarray:
+        """For each object, the steradians that it fills within 135 degrees of ahead, whatever the robot's cameras."""
+        rig = _all_round(0.8 * self.body.height)
+        instance = self._on_the_cpu.render(rig_views(rig, pose[None])).instance
+        return coverage(rig, instance[None], len(self.scene.objects))[0]
+
+    @cached_property
+    def _on_the_cpu(self) -> Renderer:
+        """So that episodes are the same with any renderer."""
+        return self.renderer if self._device == "cpu" else Renderer(self.scene, 1)
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -70,6 +90,18 @@ class Site:
     ) -> np.ndarray:
         """[B, V, H, W, 3]: what robots at `poses` [B, 3] see."""
         return self.renderer.rgb(rig_views(rig, poses, mounts, gains)).reshape(len(poses), -1, rig.height, rig.width, 3)
+
+
+@lru_cache
+def _all_round(elevation: float) -> Rig:
+    yaws = {"left": np.pi / 2, "front": 0.0, "right": -np.pi / 2}
+    return Rig(tuple(Camera(name, yaw, 0, elevation, np.pi / 2, 0.4) for name, yaw in yaws.items()), 64, 64)
+
+
+def coverage(rig: Rig, instance: np.ndarray, count: int) -> np.ndarray:
+    """[B, count]: roughly the steradians that each object fills, in whichever of the views [B, V, H, W] shows most."""
+    pixels = np.array([[np.bincount(view.ravel() + 1, minlength=count + 1)[1:] for view in own] for own in instance])
+    return (pixels / rig.intrinsics[:, :1] ** 2).max(1)
 
 
 @lru_cache(maxsize=32)

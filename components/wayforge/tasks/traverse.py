@@ -12,8 +12,8 @@ from wayforge.planning.route import Route
 from wayforge.robots.g1.config import HEIGHT
 from wayforge.tasks.clutter import CLEAR_OF_ROUTES, SHARES, distance_to, place
 from wayforge.tasks.course import Course
-from wayforge.tasks.instructions import describe
 from wayforge.tasks.site import Site
+from wayforge.tasks.traverse_words import describe
 from wayforge.world.procedural.obstacles import BEHAVIOURS, Behaviour, Obstacle
 
 BODY = Body(radius=0.35, height=HEIGHT)  # the disc that the walking G1's routes are planned for

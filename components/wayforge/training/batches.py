@@ -24,7 +24,7 @@ def batches(
     """A collator of `positions`. Each of a step's `lanes` micro-batches reads its own files, if there are enough."""
     for folder in datasets:
         data = Description.read(folder)
-        if data.task != task:
+        if data.task not in (task, "point" if task == "multitask" else task):
             raise InputError(
                 f"{folder} is a {data.task} dataset, and this model trains on {task}. Take it out of sft.datasets."
             )

@@ -8,6 +8,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from wayforge.data.noise import Noise
 from wayforge.settings import Settings
 
+MOST_ROUNDS = 4
+
 
 class Schedule(Settings):
     steps: NonNegativeInt
@@ -56,6 +58,18 @@ class SftConfig(Settings):
         if not (self.generated or self.datasets):
             raise ValueError("with sft.generated at 0, name a dataset in sft.datasets")
         return self
+
+
+class DaggerConfig(Settings):
+    """Each round lets the policy drive in fresh scenes, has the expert label what it met, and trains on."""
+
+    rounds: int = Field(default=0, ge=0, le=MOST_ROUNDS)
+    scenes: PositiveInt = 200
+    """Generated for each round. Imported training scenes are driven in too."""
+    weight: PositiveFloat = 0.6
+    """Of all rounds' data together, beside the weights of `sft`."""
+    fast: Schedule = Schedule(steps=600, batch=48, learning_rate=8e-4)
+    slow: Schedule = Schedule(steps=600, batch=96, learning_rate=5e-4)
 
 
 class RewardConfig(Settings):

@@ -1,6 +1,7 @@
 """Post-training of the slow system by GRPO (ABot-N1 4.3)."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import use_adapter
 
 from wayforge.models.backbone import Backbone, Continuation, Encoded, Prompt
+from wayforge.models.slow_fast.answers import LONGEST_ANSWER, Answers
+from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH
 from wayforge.training.config import GrpoConfig
 from wayforge.training.prompts import PromptPool
-from wayforge.training.rewards import reward
+from wayforge.training.rewards import reward, task_reward
 from wayforge.training.session import Session, lora, settled
 
 
@@ -50,13 +53,19 @@ class GroupedGRPOTrainer(GRPOTrainer):
         continuation = Continuation(self.model_wrapped, encoded, self.num_generations)
         logits, tokens = continuation.logits, []
         generator = torch.Generator(logits.device).manual_seed(seed)
+        ended = logits.new_zeros((len(logits), 1), dtype=torch.bool)
         while True:
             cumulative = (logits / self.temperature).softmax(-1).cumsum(-1)
             draw = torch.rand(len(logits), 1, generator=generator, device=logits.device) * cumulative[:, -1:]
             tokens.append(torch.searchsorted(cumulative, draw).clamp(max=logits.shape[1] - 1))
-            if len(tokens) == self.max_completion_length:
+            ended = ended | (tokens[-1] == self._tokenizer.eos_token_id)
+            if len(tokens) == self.max_completion_length or (len(tokens) > ANSWER_LENGTH and self._all(ended)):
                 return torch.cat(tokens, 1)
             logits = continuation.extend(tokens[-1])[:, -1]
+
+    def _all(self, flags: torch.Tensor) -> bool:
+        """On every rank, since each pass needs them all."""
+        return bool(self.accelerator.gather(flags.long()).all())
 
     @torch.no_grad()
     def score_answers(self, numbers: list[int], encoded: Encoded, answers: torch.Tensor) -> dict[str, Any]:
@@ -100,12 +109,12 @@ class GroupedGRPOTrainer(GRPOTrainer):
         return log_probabilities.gather(-1, answers[..., None])[..., 0], entropy
 
 
-def grpo_arguments(config: GrpoConfig, session: Session) -> GRPOConfig:
+def grpo_arguments(config: GrpoConfig, session: Session, speaks: bool = False) -> GRPOConfig:
     return GRPOConfig(
         **session.arguments("grpo", config, config.group),
         steps_per_generation=1,
         num_generations=config.group,
-        max_completion_length=ANSWER_LENGTH,
+        max_completion_length=LONGEST_ANSWER if speaks else ANSWER_LENGTH,
         beta=config.kl,
         temperature=config.temperature,
         loss_type="grpo",
@@ -116,20 +125,27 @@ def grpo_arguments(config: GrpoConfig, session: Session) -> GRPOConfig:
 
 def grpo_trainer(pool: PromptPool, config: GrpoConfig, session: Session) -> GroupedGRPOTrainer:
     """The policy must have been loaded from a folder: TRL reads the KL anchor from there."""
-    policy, frames = pool.policy, pool.frames
+    policy = pool.policy
     slow, rows = policy.slow, pool.balanced(config.steps * config.batch, config.reward, session.seed)
 
+    @lru_cache(1)
+    def inputs(*numbers: int) -> tuple[SlowInput, Answers]:
+        return pool.inputs(rows[list(numbers)], [session.seed, numbers[0]])
+
     def prompts(numbers: list[int]) -> list[Prompt]:
-        return slow.prompts(pool.inputs(rows[numbers], [session.seed, numbers[0]])[0])
+        return slow.prompts(inputs(*numbers)[0])
 
     def score(numbers: list[int], answers: list[list[int]]) -> np.ndarray:
-        asked, pixels = np.repeat(rows[numbers], len(answers) // len(numbers)), slow.parse(answers)
-        labels = frames["affordance.pixel"][asked]
-        return reward(pixels, labels, pool.clearance(asked, pixels), policy.rig, policy.body.radius, config.reward)
+        (given, labels), group = inputs(*numbers), len(answers) // len(numbers)
+        tasks = np.repeat(given.tasks or ["point"] * len(numbers), group).tolist()
+        said, labels = slow.schema.parse(tasks, answers), Answers(*(np.repeat(own, group, 0) for own in labels))
+        clearance = pool.clearance(np.repeat(rows[numbers], group), said.pixel)
+        own = task_reward(tasks, said, labels, policy.rig, config.reward)
+        return reward(said.pixel, labels.pixel, clearance, policy.rig, policy.body.radius, config.reward, own)
 
     tokens = slow.backbone.tokenizer.convert_tokens_to_ids(slow.vocabulary.tokens)
     return GroupedGRPOTrainer(
-        args=grpo_arguments(config, session),
+        args=grpo_arguments(config, session, policy.config.speaks),
         train_dataset=Dataset.from_dict({"number": np.arange(len(rows))}),
         peft_config=lora(config.lora_rank, slow.backbone.model, tokens) if config.lora_rank else None,
         backbone=slow.backbone,

@@ -7,7 +7,8 @@ import numpy as np
 from wayforge.contracts.frames import bearing
 from wayforge.data.noise import Noise
 from wayforge.data.reader import Frames
-from wayforge.data.samples import Samples
+from wayforge.data.task_samples import samples_of
+from wayforge.models.slow_fast.answers import Answers
 from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.training.config import RewardConfig
@@ -26,9 +27,9 @@ class PromptPool:
             index: self.frames.description.ground(index) for index in np.unique(self.frames["scene_index"])
         }
 
-    def inputs(self, rows: np.ndarray, seed: list[int]) -> tuple[SlowInput, np.ndarray]:
+    def inputs(self, rows: np.ndarray, seed: list[int]) -> tuple[SlowInput, Answers]:
         """The slow system's inputs and labels."""
-        return Samples(self.frames, rows, self.policy.config, self._noise, np.random.default_rng(seed)).slow()
+        return samples_of(self.frames, rows, self.policy.config, self._noise, np.random.default_rng(seed)).slow()
 
     def clearance(self, rows: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """The back-projected clearance of an answer to each row; NaN for one that names no pixel."""
@@ -51,7 +52,7 @@ class PromptPool:
         rows = np.random.default_rng(0).permutation(len(self.frames))[:count]
         batches = [rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)]
         pixels = np.concatenate(
-            [self.policy.slow.decide(self.inputs(batch, [index])[0]) for index, batch in enumerate(batches)]
+            [self.policy.slow.answer(self.inputs(batch, [index])[0]).pixel for index, batch in enumerate(batches)]
         )
         seen = pixels[:, 0] >= 0
         unsafe = int((self.clearance(rows, pixels) < self.policy.body.radius).sum())

@@ -1,11 +1,14 @@
 """GRPO's rewards, and the limit on which prompts may train (ABot-N1 4.3.2 and 4.3.3)."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from wayforge.contracts.cameras import UNSEEN, Rig
 from wayforge.contracts.frames import bearing, wrap
+from wayforge.models.slow_fast.answers import Answers
+from wayforge.tasks.cases import task_class
 from wayforge.training.config import RewardConfig
 
 
@@ -22,6 +25,21 @@ def target_reward(pixels: np.ndarray, labels: np.ndarray, rig: Rig, config: Rewa
     return np.where(withheld, -config.missing_penalty, np.exp(-(across**2 + down**2) / config.target_scale))
 
 
+def task_reward(tasks: Sequence[str], said: Answers, labels: Answers, rig: Rig, config: RewardConfig) -> np.ndarray:
+    """Our extension to the tasks in words: how near the target is on the ground, by each task's own spread.
+
+    The spread grows with distance, as a pixel does. It is 0 for a wrong step or a wrong claim of absence, and NaN
+    for point goal.
+    """
+    points, wanted = rig.ground_points(said.target), rig.ground_points(labels.target)
+    spread = np.array([task_class(task).target_spread for task in tasks]) * np.fmax(np.hypot(*wanted.T) / 3, 1)
+    named, due = np.isfinite(said.target[:, 0]), np.isfinite(labels.target[:, 0])
+    near = np.exp(-np.sum((points - wanted) ** 2, 1) / spread**2)
+    earned = np.select([named & due, due, named], [near, -config.missing_penalty, 0], 1)
+    earned = np.where((said.absent == labels.absent) & (said.advance == labels.advance), earned, np.minimum(earned, 0))
+    return np.where(np.equal(tasks, "point"), np.nan, earned)
+
+
 def safety_reward(clearance: np.ndarray, safe: float, config: RewardConfig) -> np.ndarray:
     """Eq. 9, with the floor for a pixel inside an obstacle. A clearance of NaN (no pixel) costs the flat rate."""
     graded = -config.alpha * np.exp(config.beta * np.fmax(safe - clearance, 0))
@@ -29,12 +47,17 @@ def safety_reward(clearance: np.ndarray, safe: float, config: RewardConfig) -> n
 
 
 def reward(
-    pixels: np.ndarray, labels: np.ndarray, clearance: np.ndarray, rig: Rig, radius: float, config: RewardConfig
-) -> np.ndarray:
-    """The weighted sum, gated on format: an answer that did not parse (NaN) ranks below all that did."""
+    pixels: np.ndarray, labels: np.ndarray, clearance: np.ndarray, rig: Rig, radius: float, config: RewardConfig,
+    own: np.ndarray | float = np.nan,
+) -> np.ndarray:  # fmt: skip
+    """The weighted sum, gated on format: an answer that did not parse (NaN) ranks below all that did.
+
+    Where a task has a reward of its `own`, that is half of the target term.
+    """
+    aligned = target_reward(pixels, labels, rig, config)
     earned = (
         config.format_weight
-        + config.target_weight * target_reward(pixels, labels, rig, config)
+        + config.target_weight * np.where(np.isnan(own), aligned, (aligned + own) / 2)
         + config.safety_weight * safety_reward(clearance, radius + config.safe_gap, config)
     )
     return np.where(np.isnan(pixels[:, 0]), config.floor - config.missing_penalty, earned)

@@ -14,6 +14,7 @@ import torch
 from peft import LoraConfig
 from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 
+from wayforge.models.columns import ColumnConfig
 from wayforge.training.config import Schedule
 
 _WHOLE = "whole"
@@ -147,7 +148,7 @@ def has_bf16(device: str) -> bool:
 
 def settled(model: Any) -> Any:
     """With a frozen front end marked as such. ZeRO would otherwise decay it, though it gets no gradient."""
-    if getattr(getattr(model.config, "vision_config", None), "frozen", False):
+    if isinstance(vision := getattr(model.config, "vision_config", None), ColumnConfig) and vision.frozen:
         model.model.vision_tower.requires_grad_(False)
     return model
 

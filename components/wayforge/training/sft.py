@@ -1,6 +1,8 @@
 """Supervised training (ABot-N1 4.2.1). The two systems learn apart: fast by regression, slow by cross-entropy."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +10,24 @@ import numpy as np
 import torch
 from trl import SFTConfig, SFTTrainer
 
-from wayforge.data.reader import Frames
+from wayforge.data.reader import Frames, read_instructions
 from wayforge.data.samples import Samples
+from wayforge.data.schema import Description
+from wayforge.data.task_samples import samples_of, slow_upsampling
 from wayforge.models.backbone import Encoded
-from wayforge.models.columns import ColumnTower
+from wayforge.models.columns import TOKENS, ColumnTower
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.encoders import LightEncoder, VlmEncoder
+from wayforge.models.slow_fast.fast import FastSystem
+from wayforge.models.slow_fast.inputs import slow_text
 from wayforge.models.slow_fast.policy import SlowFastPolicy
-from wayforge.models.slow_fast.slow import ANSWER_LENGTH
+from wayforge.models.slow_fast.slow import ANSWER_LENGTH, SlowSystem
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
 from wayforge.training.fitting import fit
 from wayforge.training.session import Session, lora, settled
+
+_PARTS = 3
 
 
 def _batches(
@@ -28,11 +37,31 @@ def _batches(
     seed: int,
     lanes: int,
     encode: Callable[[Samples], Encoded],
+    upsampling: Callable[[Frames], np.ndarray] | None = None,
 ) -> Collate:
     def sample(frames: Frames, rows: np.ndarray, rng: np.random.Generator) -> Encoded:
-        return encode(Samples(frames, rows, policy.config, config.noise, rng))
+        return encode(samples_of(frames, rows, policy.config, config.noise, rng))
 
-    return batches(policy.rig, "point", datasets, seed, lanes, sample)
+    return batches(
+        policy.rig, "multitask" if policy.config.speaks else "point", datasets, seed, lanes, sample, upsampling
+    )
+
+
+def new_slow_fast(config: SlowFastConfig, data: Description, datasets: Iterable[Path]) -> SlowFastPolicy:
+    """An untrained policy. A tiny one that speaks takes its words from the datasets."""
+    texts, codes = [slow_text("instruction", "a. b. c.", 1, 2), "nothing"], Counter[int]()
+    for folder in datasets if config.speaks else ():
+        own = Description.read(folder)
+        for number in own.files_of("train")[:: len(own.files) // 12 + 1] if own.task == "multitask" else ():
+            frames = Frames(folder, [number])
+            texts += list(frames["task.reasoning"][::8])
+            codes.update(dict(zip(*np.unique(frames["world.words"], return_counts=True), strict=True)))
+        texts += read_instructions(folder, "train")
+    fast = FastSystem(config, data.rig, data.body)
+    if fast.naming:
+        common = [int(code) for code, _ in codes.most_common() if code][: fast.naming.SIZE]
+        fast.naming.lexicon[: len(common)] = torch.tensor(common)
+    return SlowFastPolicy(config, data.rig, data.body, SlowSystem(config, data.rig, texts=texts), fast)
 
 
 def train_fast(
@@ -43,8 +72,8 @@ def train_fast(
     encoder = policy.fast.encoder
 
     def encode(samples: Samples) -> Encoded:
-        given, action, ranges = samples.fast(encoder.reads_reference)
-        return encoder.prepare(given) | {"action": torch.from_numpy(action), "ranges": torch.from_numpy(ranges)}
+        given, labels = samples.fast(encoder.reads_reference)
+        return encoder.prepare(given) | {name: torch.from_numpy(label) for name, label in labels.items()}
 
     pretrained = None
     if isinstance(encoder, VlmEncoder):
@@ -67,19 +96,54 @@ class _SlowTrainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any
     ) -> torch.Tensor:
-        prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed")}
-        logits = model(**prompt, use_cache=False, logits_to_keep=ANSWER_LENGTH + 1).logits[:, :-1]
-        return torch.nn.functional.cross_entropy(
-            logits.float().flatten(0, 1), inputs["labels"][:, -ANSWER_LENGTH:].flatten()
-        )
+        parts = _by_length(inputs) if "focus" in inputs else [inputs]
+        return sum(_answer_loss(model, part) for part in parts) / (ANSWER_LENGTH * len(inputs["labels"]))
+
+
+def _answer_loss(model: Any, inputs: Encoded) -> torch.Tensor:
+    """Summed over the batch. With a `focus`, one attention head is also taught to look where the words point."""
+    prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed", "focus")}
+    lengths, focus = (inputs["labels"] >= 0).sum(1), inputs.get("focus")
+    longest, options = int(lengths.max()), {} if focus is None else {"output_attentions": True}
+    outputs = model(**prompt, **options, use_cache=False, logits_to_keep=longest + 1)
+    logits, labels = outputs.logits[:, :-1].float().flatten(0, 1), inputs["labels"][:, -longest:].flatten()
+    loss = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+    if focus is None:
+        return loss
+    looks = outputs.attentions[:2][-1][torch.arange(len(focus)), 0, -lengths - 1, focus]
+    return loss - ((looks.float() + 1e-4).log() * (focus < 0)).sum()
+
+
+def _by_length(inputs: Encoded) -> list[Encoded]:
+    """A tiny model's batch in parts that need less padding. Every rank makes as many."""
+    lengths, parts = inputs["attention_mask"].sum(1), []
+    images = inputs["pixel_values"].split(inputs["images"].tolist())
+    for rows in lengths.argsort().tensor_split(min(_PARTS, len(lengths))):
+        part = {
+            name: inputs[name][rows, -int(lengths[rows].max()) :] for name in ("input_ids", "attention_mask", "labels")
+        }
+        parts.append(part | {"focus": inputs["focus"][rows], "pixel_values": torch.cat([images[row] for row in rows])})
+    return parts
 
 
 def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
-    given, pixels = samples.slow()
-    encoded = policy.slow.backbone.encode(policy.slow.prompts(given), policy.slow.vocabulary.spell_pixels(pixels))
-    labels = encoded["input_ids"].clone()
-    labels[:, :-ANSWER_LENGTH] = -100
-    return encoded | {"labels": labels}
+    (given, answers), backbone = samples.slow(), policy.slow.backbone
+    spelt = policy.slow.schema.spell(given.tasks, answers)
+    encoded = backbone.encode(policy.slow.prompts(given), spelt)
+    ids, width = encoded["input_ids"], encoded["input_ids"].shape[1]
+    lengths = [
+        len(own.ids) + 1 for own in backbone.tokenizer.backend_tokenizer.encode_batch(spelt, add_special_tokens=False)
+    ]
+    encoded["labels"] = ids.masked_fill(torch.arange(width) < width - torch.tensor(lengths)[:, None], -100)
+    if backbone.is_tiny and policy.config.speaks:
+        # Counted from the end: the image token that shows the focus, or else the task's token. 0 teaches nothing.
+        pictured, pixels = ids == backbone.model.config.image_token_id, torch.from_numpy(samples.focus())
+        shown = (
+            pictured.long().argmax(1) + (pixels[:, 0] * TOKENS + (pixels[:, 1] * TOKENS).clamp(max=TOKENS - 1)).long()
+        )
+        focus = torch.where(pixels[:, 0] >= 0, shown - width, -encoded["attention_mask"].sum(1))
+        encoded |= {"focus": focus * ~pixels[:, 0].isnan(), "images": pictured.sum(1) // TOKENS}
+    return encoded
 
 
 def train_slow(
@@ -98,7 +162,13 @@ def train_slow(
             max_length=None,
         ),
         _batches(
-            policy, datasets, config, session.seed + 1, config.slow.lanes, lambda samples: encode_slow(policy, samples)
+            policy,
+            datasets,
+            config,
+            session.seed + 1,
+            config.slow.lanes,
+            partial(encode_slow, policy),
+            slow_upsampling if policy.config.speaks else None,
         ),
         positions(config.slow),
         processing_class=backbone.processor,

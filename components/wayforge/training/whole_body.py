@@ -15,7 +15,7 @@ from wayforge.data.schema import Description
 from wayforge.models.whole_body.config import WholeBodyConfig
 from wayforge.models.whole_body.model import LONGEST_ANSWER
 from wayforge.models.whole_body.policy import WholeBodyPolicy
-from wayforge.tasks.instructions import reworded
+from wayforge.tasks.traverse_words import reworded
 from wayforge.training.batches import batches
 from wayforge.training.config import SftConfig
 from wayforge.training.fitting import fit

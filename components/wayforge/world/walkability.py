@@ -52,7 +52,9 @@ class Walkability:
         first, *steps = mask.to_grid(self.to_world(np.array([(0.5, 0.5), (0.5, 1.5), (1.5, 0.5)])))[:, ::-1]
         marked = (mask.cells != WALKABLE).view(np.uint8)
         matrix = np.transpose(steps - first)
-        return ndimage.affine_transform(marked, matrix, first - 0.5, self.cells.shape, order=0, mode="grid-constant") > 0
+        return (
+            ndimage.affine_transform(marked, matrix, first - 0.5, self.cells.shape, order=0, mode="grid-constant") > 0
+        )
 
     @cached_property
     def solid(self) -> "Walkability":

@@ -72,7 +72,7 @@ def measure_untrained(config: RunConfig) -> list[dict]:
     """The config's model as it is before training, on what a tiny one sees through the same cameras."""
 
     def build(shape: RunConfig) -> Any:
-        if config.task == "point":
+        if config.planar:
             return SlowFastPolicy(shape.model, config.rig, config.body)
         return WholeBodyPolicy.untrained(shape.whole_body, config.humanoid.rig, config.body, [])
 

@@ -35,7 +35,7 @@ class Recording:
             if self.planar:
                 run_episodes(self, draw_episodes(scene, 1, 0, policy.body), policy.body, Terms())
             else:
-                run_traversals(self, draw_episodes(scene, 1, 0, BODY, task="traverse"), Humanoid(), Terms())
+                run_traversals(self, draw_episodes(scene, 1, 0, BODY, case="traverse"), Humanoid(), Terms())
             if len(self._seen) >= STEPS:
                 break
 

@@ -11,8 +11,9 @@ from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Trac
 
 app = typer.Typer()
 _EPISODES_A_SCENE = 3
-_CONTROLS = {"no-pixel": ("point", False), "shuffled-images": ("point", False), "no-editing": ("traverse", True)}
-"""The task that each is for, and whether it is for the expert. The others are for whole-body policies."""
+_WORDS = "instruction", "object", "poi", "follow"
+_CONTROLS = {"no-pixel": ("point", *_WORDS), "shuffled-images": ("point", *_WORDS), "other-goal": _WORDS}
+"""The tasks that each is for. The others are for `traverse`."""
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -21,7 +22,11 @@ def evaluate(
     policy: Annotated[
         str, typer.Option(help="A checkpoint folder, models:/ URI, Triton URL, module:Class, expert or straight.")
     ],
-    task: Annotated[Literal["point", "traverse"] | None, typer.Option(help="By default, the preset's.")] = None,
+    task: Annotated[
+        Literal["point", "instruction", "object", "poi", "follow", "traverse"] | None,
+        typer.Option(help="By default, the preset's."),
+    ] = None,
+    case: Annotated[str | None, typer.Option(help="One of the task's, such as outdoors, hidden or distracted.")] = None,
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="DIR ...", help="Imported scenes. By default, generated test scenes.")
     ] = None,
@@ -32,7 +37,17 @@ def evaluate(
     episodes: Annotated[int | None, typer.Option(min=1, help="300 by default.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     control: Annotated[
-        Literal["no-pixel", "shuffled-images", "no-editing", "no-rtc", "planar", "other-instruction", "no-beam"] | None,
+        Literal[
+            "no-pixel",
+            "shuffled-images",
+            "other-goal",
+            "no-editing",
+            "no-rtc",
+            "planar",
+            "other-instruction",
+            "no-beam",
+        ]
+        | None,
         typer.Option(help="Take part of the method away."),
     ] = None,
     episode_file: Annotated[Path | None, typer.Option(help="Run these frozen episodes.")] = None,
@@ -48,11 +63,12 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Score a policy in closed loop, or against a robot's recordings."""
-    from wayforge.evaluation.metrics import summarise
+    from wayforge.evaluation.metrics import TRACES, summarise
+    from wayforge.tasks.cases import CASES, task_of
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers
     from wayforge_flows.policies import fitted_to, pin
-    from wayforge_flows.trial import conditions, trials
+    from wayforge_flows.trial import conditions, sources_of, trials
 
     if logs and (scenes or episodes or control or episode_file or save_episodes or records):
         raise InputError("--logs fixes the episodes, and drives none. Leave out the options of the closed loop.")
@@ -60,12 +76,16 @@ def evaluate(
         raise InputError(f"unexpected argument {context.args[0]}. Scene folders go after --scenes.")
     if episode_file and (scenes or episodes):
         raise InputError("--episode-file fixes the scenes and the episodes. Leave out --scenes and --episodes.")
-    given = as_overrides({"seed": seed, "task": task, "humanoid.tracker": tracker})
-    settings, folder = load_config(preset, config, [*(overrides or []), *given], workspace)
-    needs = _CONTROLS.get(control or "", ("traverse", False))
-    if control and (settings.task, policy == "expert") != needs:
+    given = as_overrides({"seed": seed, "task": "multitask" if task in _WORDS else task, "humanoid.tracker": tracker})
+    settings, folder = load_config(preset, config, [*(overrides or []), *given, "model.speaks=true"], workspace)
+    task = task or ("point" if settings.planar else "traverse")
+    if (row := f"{task}/{case}" if case else task) not in (*CASES, "traverse"):
+        known = [name.partition("/")[2] for name in CASES if task_of(name) == task]
+        raise InputError(f"the task {task} has no case {case}. Its cases are: {', '.join(known[1:]) or 'none'}.")
+    tasks, for_the_expert = _CONTROLS.get(control or "", ("traverse",)), control == "no-editing"
+    if control and (task not in tasks or (policy == "expert") != for_the_expert):
         raise InputError(
-            f"--control {control} is for {'the expert' if needs[1] else 'a policy'} of the {needs[0]} task."
+            f"--control {control} is for {'the expert' if for_the_expert else 'a policy'} of the {' or '.join(tasks)} task."
         )
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
     if logs:
@@ -81,9 +101,11 @@ def evaluate(
     if episode_file:
         from wayforge.evaluation.benchmark import load_episodes
 
-        count = len(load_episodes(episode_file, settings.task))
+        count = len(load_episodes(episode_file, row))
     settings = settings.model_copy(update={"scenes": settings.scenes.model_copy(update={"test": test})})
-    batches = trials(settings, policy, test.sources("test", settings.seed), count, control, episode_file)
+    planar_case = row if settings.planar else "point"
+    sources = sources_of(test, "test", settings.seed, planar_case)
+    batches = trials(settings, policy, sources, count, control, episode_file, planar_case)
     with Workers(min(settings.processes, len(batches))) as workers:
         results = [record for batch in workers.run(batches) for record in batch]
 
@@ -92,7 +114,7 @@ def evaluate(
     if save_episodes:
         from wayforge.evaluation import benchmark
 
-        benchmark.save_episodes(results, save_episodes, settings.task)
+        benchmark.save_episodes(results, save_episodes, row)
     if records:
         records.write_text(json.dumps(results))
     if errors := [record["error"] for record in results if record["error"]]:
@@ -100,11 +122,11 @@ def evaluate(
             f"warning: the policy raised in {len(errors)} episodes, which count as failures. The first: {errors[0]}",
             err=True,
         )
-    score = summarise(results) | conditions(settings)
+    score = summarise(results) | conditions(settings) | {"task": task, "case": row}
     if slight := score.get("slight_detours"):
         typer.echo(f"warning: the scenes are so open that {slight} episodes have a detour of under 10%.", err=True)
     if as_json:
-        brief = [{key: value for key, value in record.items() if key not in ("path", "pixels")} for record in results]
+        brief = [{key: value for key, value in record.items() if key not in TRACES} for record in results]
         print(json.dumps(score | {"per_episode": brief}))
         return
     print(
@@ -114,11 +136,11 @@ def evaluate(
         print("They are in one region of a site, whose others may have been trained on.")
     kinds = score.get("by_kind", {})
     if kinds:
-        print(f"{score['robot']:<40}" + "".join(f"{kind:>8}" for kind in kinds))
+        print(f"{score['robot']:<40}" + "".join(f"{kind:>10}" for kind in kinds))
     for name, (low, high) in score["intervals"].items():
         print(
             f"{name.upper():<16}{score[name]:6.3f}  ({low:.3f} to {high:.3f})"
-            + "".join(f"{own[name]:8.3f}" for own in kinds.values())
+            + "".join(f"{own[name]:10.3f}" for own in kinds.values())
         )
 
 

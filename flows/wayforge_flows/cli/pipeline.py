@@ -17,9 +17,10 @@ def run(
 ) -> None:
     """Run the whole Prefect flow, from scenes to a policy served by Triton. It resumes where it was stopped."""
     settings, folder, summary = _run_flow("navigator", preset, workspace, config, overrides)
-    score = summary["evaluation"][settings.task]
-    low, high = score["intervals"]["sr"]
-    print(f"\nSR {score['sr']:.1%} ({low:.1%} to {high:.1%}), SPL {score['spl']:.2f} on {score['episodes']} episodes.")
+    print()
+    for name, score in summary["evaluation"].items():
+        rates = "SR {:.1%} ({:.1%} to {:.1%})".format(score["sr"], *score["intervals"]["sr"])
+        print(f"{name}: {rates}, SPL {score['spl']:.2f} on {score['episodes']} episodes.")
     if score["split_by"] == "region":
         print("Those are in one region of the site, and it trained in another.")
     if logs := summary.get("logs"):
@@ -95,15 +96,15 @@ def _run_stages(
     from wayforge_flows.workspace import claimed
 
     settings, folder = load_config(preset, config, overrides, workspace)
-    if settings.task == "traverse":
-        names = [name.replace("score.Report", "traverse.TraverseReport") for name in names]
-    if not settings.trains:
-        names = names[-1:]  # with no model, nothing before it is of use
+    stages = []
+    for name in names if settings.trains else names[-1:]:  # with no model, nothing before the last is of use
+        module, kind = name.split(".")
+        found = getattr(importlib.import_module(f"wayforge_flows.stages.{module}"), kind)
+        found = found if isinstance(found, type) else found(settings)  # some depend on the config
+        stages += found if isinstance(found, list) else [found]
     with claimed(folder):
-        for name in names:
-            module, kind = name.split(".")
-            stage = getattr(importlib.import_module(f"wayforge_flows.stages.{module}"), kind)(settings, folder)
-            execute_visibly(stage)
+        for stage in stages:
+            execute_visibly(stage(settings, folder))
     print(folder / stage.folder)
 
 
@@ -127,19 +128,21 @@ def train(
     overrides: Overrides = None,
     init: Annotated[str | None, typer.Option(help="Continue this checkpoint folder or models:/ URI.")] = None,
 ) -> None:
-    """Train the model by imitation, on data that has passed validation."""
+    """Train the model by imitation, on data that has passed validation; then any DAgger rounds."""
     overrides = [*(overrides or []), *as_overrides({"sft.init": init})]
-    _run_stages(["validate.Validate", "train.Train"], preset, workspace, config, overrides)
+    _run_stages(["validate.Validate", "train.Train", "dagger.dagger_stages"], preset, workspace, config, overrides)
 
 
 _add_stage_command("posttrain", "Post-train the slow system by GRPO.", "train.Posttrain")
 _add_stage_command("gate", "Choose between SFT and GRPO on the validation scenes.", "score.Gate")
-_add_stage_command("report", "Score on the test scenes, beside baselines and controls.", "score.Gate", "score.Report")
+_add_stage_command(
+    "report", "Score on the test scenes, beside baselines and controls.", "score.Gate", "reports.report_of"
+)
 _add_stage_command(
     "register",
     "Record the run in MLflow, and promote it if it passes the gate.",
     "score.Gate",
-    "score.Report",
+    "reports.report_of",
     "register.Register",
 )
 

@@ -10,7 +10,7 @@ scenes:
 generate: {episodes_a_scene: 12, episodes_a_shard: 24, plain: 0.5, variation: {recovery: 0.5}}
 whole_body:
   backbone: InternRobotics/InternVLA-N1-System2 # Qwen2.5-VL-7B
-  history: {budget: 1024, grids: [[12, 8], [6, 4], [6, 4], [3, 2]]}
+  history: {budget: 1024, grids: [[12, 8], [8, 6], [6, 4]]}
   expert: {width: 1024, layers: 12, steps: 10}
 sft:
   whole_body: {steps: 13000, batch: 256, micro_batch: 2, learning_rate: 1.0e-5}

@@ -17,7 +17,8 @@ SIMULATION = tuple(
 
 
 def imported_files(*sets: SceneSet) -> list[Path]:
-    return [Path(region_of(folder)[0], "scene.npz") for scenes in sets for folder in scenes.imported]
+    files = [Path(region_of(folder)[0], "scene.npz") for scenes in sets for folder in scenes.imported]
+    return files + [Path(scenes.furniture) for scenes in sets if scenes.furniture]
 
 
 class Generate(Stage):
@@ -29,8 +30,9 @@ class Generate(Stage):
         config = self.config
         return (
             config.seed,
+            config.task,
             config.renderer,
-            (config.rig, config.body) if config.task == "point" else config.humanoid,
+            (config.rig, config.body) if config.planar else config.humanoid,
             config.scenes.train,
             config.scenes.test,
             config.terms,
@@ -45,17 +47,14 @@ class Generate(Stage):
     def _layout(self) -> tuple[list[str], list[tuple[str, list[int], int]]]:
         """The scenes; and for each shard its split, its episodes' scenes, and its first episode's number."""
         config, size = self.config.generate, self.config.generate.episodes_a_shard
-        train, test = (
-            self.config.scenes.train.sources("train", self.config.seed),
-            self.config.scenes.test.sources("test", self.config.seed),
-        )
-        generated = self.config.scenes.train.generated
+        train, test = self._scenes()
+        generated = len(train) - len(self.config.scenes.train.imported)
         counts = [config.episodes_a_scene] * generated + [config.episodes_an_imported_scene] * (len(train) - generated)
         episodes = {
             "train": [scene for scene, count in enumerate(counts) for _ in range(count)],
             "test": [
                 len(train) + number * len(test) // config.held_out_episodes
-                for number in range(config.held_out_episodes)
+                for number in range(config.held_out_episodes * bool(test))
             ],
         }
         return train + test, [
@@ -63,6 +62,11 @@ class Generate(Stage):
             for split, own in episodes.items()
             for first in range(0, len(own), size)
         ]
+
+    def _scenes(self) -> tuple[list[str], list[str]]:
+        """Those that train, with the imported ones last, and those that test."""
+        scenes, seed = self.config.scenes, self.config.seed
+        return scenes.train.sources("train", seed), scenes.test.sources("test", seed)
 
     def __getstate__(self) -> dict:
         return {"config": self.config, "workspace": self.workspace}
@@ -80,23 +84,37 @@ class Generate(Stage):
             number += count
 
     def run_shard(self, index: int, work: Path) -> None:
-        record = self._record_points if self.config.task == "point" else self._record_traversals
+        record = self._record_points if self.config.planar else self._record_traversals
         record(self._visits(index), work / f"{index}.parquet")
 
     def _record_points(self, visits: Iterator[tuple[int, str, range]], path: Path) -> None:
         from wayforge.data.writer import write_shard
-        from wayforge.rollout.demonstration import demonstrate
-        from wayforge.tasks.point import sample_episodes
         from wayforge.tasks.site import Site
 
         config = self.config
         sites = ((scene, Site(source, config.body, config.renderer), numbers) for scene, source, numbers in visits)
-        shown = (
-            (scene, demonstrate(site, episode, config.rig, config.terms, config.generate.variation))
-            for scene, site, numbers in sites
-            for episode in sample_episodes(site, numbers, config.seed)
-        )
-        write_shard(path, config.rig, shown, "point")
+        drawn = ((scene, site, episode) for scene, site, numbers in sites for episode in self._draw(site, numbers))
+        write_shard(path, config.rig, self._demonstrate(drawn), config.task)
+
+    @property
+    def _seed(self) -> int:
+        return self.config.seed
+
+    def _draw(self, site: Any, numbers: range) -> list:
+        from wayforge.tasks.episodes import mixed_episodes, sample_episodes
+
+        if self.config.task == "multitask":
+            return mixed_episodes(site, numbers, self._seed, self.config.generate.cases)
+        return sample_episodes(site, numbers, self._seed, "point/outdoors" if site.scene.outdoors else "point")
+
+    def _demonstrate(self, drawn: Iterator[tuple]) -> Iterator[tuple[int, Any]]:
+        from wayforge.rollout.demonstration import demonstrate
+
+        return ((scene, demonstrate(site, episode, *self._recording)) for scene, site, episode in drawn)
+
+    @property
+    def _recording(self) -> tuple:
+        return self.config.rig, self.config.terms, self.config.generate.variation, self.config.task == "multitask"
 
     def _record_traversals(self, visits: Iterator[tuple[int, str, range]], path: Path) -> None:
         from wayforge.data.attempts import write_attempts
@@ -125,7 +143,7 @@ class Generate(Stage):
 
         config, (sources, shards) = self.config, self._layout
         files = [(split, work / f"{index}.parquet") for index, (split, *_) in enumerate(shards)]
-        planned, tallies = Description(config.rig, config.body, sources, [], []), {}
+        planned, tallies = Description(config.rig, config.body, sources, [], [], config.task), {}
         if config.task == "traverse":
             from wayforge.data.attempts import gather_attempts
             from wayforge.tasks.traverse import BODY

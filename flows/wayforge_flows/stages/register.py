@@ -12,9 +12,9 @@ from wayforge.evaluation.metrics import MEANS, RATES, summarise
 from wayforge.models.manifest import MANIFEST, digest, read_manifest
 from wayforge_flows.stage import Stage, content, fingerprint
 from wayforge_flows.stages.generate import Generate, imported_files
+from wayforge_flows.stages.reports import report_of
 from wayforge_flows.stages.score import Gate, curves, trainers
 from wayforge_flows.stages.train import Posttrain, Train
-from wayforge_flows.stages.traverse import report_of
 from wayforge_flows.stages.validate import Validate
 from wayforge_serving.wire import RELEASE_LENGTH
 

@@ -2,22 +2,25 @@
 
 import json
 from abc import abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from wayforge.evaluation.metrics import summarise
+from wayforge.tasks.cases import CASES
 from wayforge.tasks.splits import SceneSet, Split
 from wayforge_flows.config import RunConfig
 from wayforge_flows.logs import open_loop
 from wayforge_flows.stage import Stage
+from wayforge_flows.stages.dagger import imitator
 from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.train import Posttrain, Train
-from wayforge_flows.trial import Trial, conditions, stress_trials, trials
+from wayforge_flows.trial import Trial, sources_of, trials
 
 
 def trainers(config: RunConfig) -> dict[str, type[Stage]]:
     """The stages that leave a checkpoint, by its name."""
-    stages: dict[str, type[Stage]] = {"sft": Train, "grpo": Posttrain}
+    stages: dict[str, type[Stage]] = {"sft": imitator(config.dagger.rounds), "grpo": Posttrain}
     return {name: stage for name, stage in stages.items() if config.trains and config.task in stage.tasks}
 
 
@@ -38,8 +41,17 @@ class Scoring(Stage):
     def settings(self) -> Any:
         config = self.config
         episodes = config.evaluate.episodes if self.split == "test" else config.evaluate.validation_episodes
-        robot = config.body if config.task == "point" else config.humanoid
-        return config.seed, config.renderer, robot, self.scenes, config.terms, config.evaluate.batch, episodes
+        robot = config.body if config.planar else config.humanoid
+        return (
+            config.seed,
+            config.renderer,
+            robot,
+            self.scenes,
+            config.terms,
+            config.evaluate.batch,
+            self.cases,
+            episodes,
+        )
 
     def inputs(self) -> list[Path]:
         robot = self.config.humanoid.files if self.config.task == "traverse" else []
@@ -53,10 +65,33 @@ class Scoring(Stage):
     def checkpoint(self, name: str) -> Path:
         return self.output_of(trainers(self.config)[name]) / "policy"
 
-    def trials_of(self, policy: str | Path, control: str | None = None) -> list[Trial]:
-        return trials(
-            self.config, str(policy), self.scenes.sources(self.split, self.config.seed), self.settings()[-1], control
-        )
+    @cached_property
+    def cases(self) -> dict[str, list[str]]:
+        """Each that is scored, with the scenes that suit it."""
+        config = self.config
+        if config.task != "multitask":
+            return {"point": self.scenes.sources(self.split, config.seed)}
+        from wayforge.tasks.episodes import suits
+        from wayforge.tasks.site import Site
+
+        sites = [Site(source, config.body) for source in self.scenes.imported]
+        generated = self.scenes.model_copy(update={"imported": ()})
+        found = {
+            case: sources_of(generated, self.split, config.seed, case)
+            + [own.source for own in sites if suits(own, case)]
+            for case in config.evaluate.cases
+        }
+        return {case: sources for case, sources in found.items() if sources}
+
+    def trials_of(self, policy: str | Path, control: str | None = None, case: str | None = None) -> list[Trial]:
+        """Of one case, or else of all that gate."""
+        cases = [case] if case else [own for own in self.cases if CASES[own].control] or list(self.cases)
+        count = self.settings()[-1]
+        return [
+            trial
+            for own in cases
+            for trial in trials(self.config, str(policy), self.cases[own], count, control, None, own)
+        ]
 
     def _shards(self) -> list[tuple[str, Trial]]:
         """Batch by batch, so that a worker meets the same scenes again while it still has them."""
@@ -77,7 +112,7 @@ class Scoring(Stage):
         for index, (name, _) in enumerate(self._shards()):
             records.setdefault(name, []).extend(json.loads((work / f"{index}.json").read_bytes()))
         for name, own in records.items():
-            (output / f"{name}.json").write_text(json.dumps(own))
+            (output / f"{name.replace('/', '-')}.json").write_text(json.dumps(own))
         return records
 
 
@@ -98,59 +133,12 @@ class Gate(Scoring):
         return {"scores": scores, "chosen": chosen, "logs": self.on_logs(self.checkpoint(chosen))}
 
 
-class Report(Scoring):
-    name, folder, split, tasks = "report", "evaluation", "test", ("point",)
-    subject_count = 6
-
-    def settings(self) -> Any:
-        return self.config.evaluate.stressed_episodes, *super().settings()
-
-    def inputs(self) -> list[Path]:
-        return [*super().inputs(), self.output_of(Gate)]
-
-    def subjects(self) -> dict[str, list[Trial]]:
-        chosen = self.checkpoint(self.result_of(Gate)["chosen"])
-        return {
-            **{name: self.trials_of(self.checkpoint(name)) for name in ("grpo", "sft")},
-            **{control: self.trials_of(chosen, control) for control in ("no-pixel", "shuffled-images")},
-            **{baseline: self.trials_of(baseline) for baseline in ("straight", "expert")},
-            **self._stressed(chosen),
-        }
-
-    def _stressed(self, checkpoint: Path) -> dict[str, list[Trial]]:
-        count = self.config.evaluate.stressed_episodes
-        return stress_trials(self.config, str(checkpoint), count) if count else {}
-
-    def finalise(self, work: Path, output: Path) -> dict:
-        from wayforge.contracts.cameras import Rig
-        from wayforge.evaluation.report import render_report
-        from wayforge.models.manifest import read_manifest
-
-        records, gate, config = self.gather(work, output), self.result_of(Gate), self.config
-        chosen, scores = gate["chosen"], {name: summarise(own) for name, own in records.items()}
-        robustness = {name: scores.pop(name) for name in self._stressed(self.checkpoint(chosen))}
-        result = {"scores": scores, "robustness": robustness, "logs": self.on_logs(self.checkpoint(chosen))}
-        facts = result | {
-            "split_by": conditions(config)["split_by"],
-            "chosen": chosen,
-            "validation": gate["scores"],
-            "safety": self.result_of(Posttrain)["safety"],
-            "scene_count": len({record["episode"]["scene"] for record in records[chosen]}),
-            "terms": config.terms,
-            "body": config.body,
-            "renderer": config.renderer,
-        }
-        rig = Rig.from_dict(read_manifest(self.checkpoint(chosen))["rig"])
-        (output / "report.html").write_text(
-            render_report(facts, curves(self), records[chosen], rig, config.body), "utf-8"
-        )
-        return result
-
-
 def curves(stage: Stage) -> dict[str, list[dict]]:
     """Every training curve of the run, by name."""
-    stored = (
-        json.loads((stage.output_of(trainer) / "curves.json").read_bytes())
-        for trainer in trainers(stage.config).values()
-    )
-    return {name: rows for own in stored for name, rows in own.items()}
+    found: dict[str, list[dict]] = {}
+    for trainer in dict.fromkeys(
+        [Train, *map(imitator, range(stage.config.dagger.rounds)), *trainers(stage.config).values()]
+    ):
+        stored = json.loads((stage.output_of(trainer) / "curves.json").read_bytes())
+        found |= {f"{trainer.folder} {name}" if name in found else name: rows for name, rows in stored.items()}
+    return found

@@ -11,7 +11,7 @@ from wayforge.robots.g1.config import BUNDLED
 from wayforge_flows.policies import checkpoint_folder, open_policy
 from wayforge_flows.stage import MANIFEST, Stage, content
 from wayforge_flows.stages.generate import SIMULATION, imported_files
-from wayforge_flows.stages.traverse import report_of
+from wayforge_flows.stages.reports import report_of
 
 
 class Export(Stage):
@@ -99,19 +99,23 @@ class Drive(Stage):
         from wayforge_serving.tether import ServerError, free_ports
 
         repository, ports, evaluate = self.output_of(Export) / "models", free_ports(3), self.config.evaluate
-        local = report_of(self.config)(self.config, self.workspace).trials_of(
-            current_release(repository) / "checkpoint"
-        )[0]
-        local = replace(local, part=range(min(evaluate.served_episodes, evaluate.episodes)))
+        checkpoint = current_release(repository) / "checkpoint"
+        firsts = [
+            own
+            for own in report_of(self.config)(self.config, self.workspace).trials_of(checkpoint)
+            if not own.part.start
+        ]
+        part, served, same = range(min(-(-evaluate.served_episodes // len(firsts)), evaluate.episodes)), list[dict](), 0
         result: dict
         try:
             with triton(repository, ports, self.workspace / ".work/triton.log", self.config.device):
-                names = f"grpc://127.0.0.1:{ports[1]}", local.policy
-                both = Compared(*(open_policy(name, self.config.device, self.config.task) for name in names))
-                served = local(both)
+                for trial in firsts:
+                    names = f"grpc://127.0.0.1:{ports[1]}", trial.policy
+                    both = Compared(*(open_policy(name, self.config.device, self.config.task) for name in names))
+                    served += (records := replace(trial, part=part)(both))
+                    same += sum(both.agreed.get(own["episode"]["seed"], False) and not own["error"] for own in records)
         except (TritonUnavailableError, ServerError) as error:
             result = {"unavailable": str(error)}
         else:
-            same = sum(both.agreed.get(record["episode"]["seed"], False) and not record["error"] for record in served)
             result = summarise(served) | {"same_as_in_process": same}
         (work / "result.json").write_text(json.dumps(result))

@@ -71,21 +71,22 @@ class Train(_Training):
         "wayforge.models",
         "wayforge.data",
         "wayforge.render.degradation",
-        "wayforge.tasks.instructions",
+        "wayforge.tasks.traverse_words",
+        "wayforge.rollout.labels",
         *(f"wayforge.training.{module}" for module in ("batches", "fitting", "session", "sft", "whole_body")),
     )
 
     def settings(self) -> Any:
         return (
             self.config.seed,
-            self.config.model if self.config.task == "point" else self.config.whole_body,
+            self.config.model if self.config.planar else self.config.whole_body,
             self._sft,
             self.config.bfloat16,
         )
 
     @property
     def _systems(self) -> tuple[str, ...]:
-        return ("fast", "slow") if self.config.task == "point" else ("whole_body",)
+        return ("fast", "slow") if self.config.planar else ("whole_body",)
 
     @property
     def _sft(self) -> SftConfig:
@@ -96,13 +97,16 @@ class Train(_Training):
 
     def inputs(self) -> list[Path]:
         config, quiz = self.config, []
-        parts = (config.model.slow, config.model.fast) if config.task == "point" else (config.whole_body,)
+        parts = (config.model.slow, config.model.fast) if config.planar else (config.whole_body,)
         backbones = [Path(part.backbone) for part in parts if Path(part.backbone).is_dir()]
         if config.sft.questions:
             from wayforge.data.quiz import read_quiz
 
             quiz = [file := Path(config.sft.questions), *(frame for entry in read_quiz(file) for frame in entry.frames)]
-        return [*training_sets(self), *quiz, *([self._init()] if config.sft.init else backbones)]
+        return [*self._datasets(), *quiz, *([self._init()] if config.sft.init else backbones)]
+
+    def _datasets(self) -> dict[Path, float]:
+        return training_sets(self)
 
     def _init(self) -> Path:
         return check_task(checkpoint_folder(self.config.sft.init or "", self.workspace), self.config.task)
@@ -120,7 +124,7 @@ class Train(_Training):
         else:
             policy, curves = self._start(), {}
         train: Any = {"fast": train_fast, "slow": train_slow, "whole_body": train_whole_body}[system]
-        curves[system] = train(policy, training_sets(self), sft, self._session(work, index))
+        curves[system] = train(policy, self._datasets(), sft, self._session(work, index))
         self._refuse_divergence(curves)
         self._keep(work, policy, curves, "half" if system == "fast" else "trained")
         (work / "result.json").write_text(json.dumps({"finite": True}))
@@ -130,21 +134,21 @@ class Train(_Training):
 
         from wayforge.data.schema import Description
         from wayforge.models.checkpoint import load_policy
-        from wayforge.models.slow_fast.policy import SlowFastPolicy
         from wayforge.models.slow_fast.refitting import refitted
+        from wayforge.training.sft import new_slow_fast
         from wayforge.training.whole_body import new_policy
 
         config, data = self.config, Description.read(self.output_of(Generate))
         torch.manual_seed(config.seed)
         if not config.sft.init:
-            if config.task == "point":
-                return SlowFastPolicy(config.model, data.rig, data.body)
+            if config.planar:
+                return new_slow_fast(config.model, data, self._datasets())
             return new_policy(config.whole_body, training_sets(self), config.sft)
         policy = load_policy(checkpoint := self._init())
         policy.body = data.body
         if policy.rig == data.rig or not config.sft.new_cameras:
             return policy
-        if config.task != "point":
+        if not config.planar:
             raise InputError("sft.new_cameras is for the point task. Train the whole-body model anew for them.")
         return refitted(policy, checkpoint, data.rig, data.body, config.model.fast.memory)
 
@@ -158,7 +162,7 @@ class Train(_Training):
 
 
 class Posttrain(_Training):
-    name, folder, tasks = "posttrain", "grpo", ("point",)
+    name, folder, tasks = "posttrain", "grpo", ("point", "multitask")
     sources = (*SIMULATION, "wayforge.models", "wayforge.data", "wayforge.training")
 
     def settings(self) -> Any:
@@ -168,7 +172,9 @@ class Posttrain(_Training):
         return [self.config.shared("grpo")]
 
     def inputs(self) -> list[Path]:
-        return [self.output_of(Generate), self.output_of(Train) / "policy"]
+        from wayforge_flows.stages.dagger import imitator
+
+        return [self.output_of(Generate), self.output_of(imitator(self.config.dagger.rounds)) / "policy"]
 
     def run_shard(self, index: int, work: Path) -> None:
         import numpy as np

@@ -16,6 +16,18 @@ def training_sets(stage: Stage) -> dict[Path, float]:
     return {folder: weight for folder, weight in weights.items() if weight}
 
 
+def refuse_failures(stage: Stage, failures: list[str], docs: Path) -> None:
+    shutil.rmtree(rejected := stage.workspace / "validation-failed", ignore_errors=True)
+    if failures:
+        docs.rename(rejected)
+        lines = (
+            "the data failed validation, so nothing was trained on it.",
+            *failures,
+            f"Details: {rejected / 'index.html'}",
+        )
+        raise InputError("\n  ".join(lines))
+
+
 class Validate(Stage):
     name, folder, needs_a_model = "validate", "validation", False
     sources = (*SIMULATION, "wayforge.data")
@@ -67,17 +79,5 @@ class Validate(Stage):
         ]
         parts["scenes"].append(pd.DataFrame(held_out))
         tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
-        failures, rejected = validate_tables(tables, output / "docs"), self.workspace / "validation-failed"
-        shutil.rmtree(rejected, ignore_errors=True)
-        if failures:
-            (output / "docs").rename(rejected)
-            raise InputError(
-                "\n  ".join(
-                    [
-                        "the data failed validation, so nothing was trained.",
-                        *failures,
-                        f"Details: {rejected / 'index.html'}",
-                    ]
-                )
-            )
+        refuse_failures(self, validate_tables(tables, output / "docs"), output / "docs")
         return {"frames": len(tables["frames"]), "scenes": int(tables["scenes"]["fingerprint"].nunique())}

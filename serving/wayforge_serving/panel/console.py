@@ -19,6 +19,7 @@ class Order(Settings):
     do: Literal["seen", "start", "pause", "resume", "stop", "reset", "choose"]
     goal: tuple[float, float] | None = None
     instruction: str = Field(default="", max_length=4000)
+    task: str = Field(default="point", max_length=40)
     policy: NonNegativeInt = 0
     scene: NonNegativeInt = 0
     route: NonNegativeInt = Field(default=0, lt=10**6)
@@ -37,6 +38,7 @@ class Console:
         self.runtime, self._trail = runtime, list[list[float]]()
         self.setting: dict = {
             "takes": "goal" if isinstance(runtime.pilot, WaypointPilot) else "instruction",
+            "tasks": getattr(runtime.pilot.policy, "tasks", ()),
             "cameras": runtime.rig.names,
             "map": {"size": [720, 720], "matrix": [24, 0, 0, -24, 360, 360]},
         }
@@ -45,7 +47,7 @@ class Console:
     def obey(self, order: Order) -> None:
         if order.do == "start":
             goal = order.goal and to_world(between(self._odometry_origin(), np.zeros(3)), np.array(order.goal))
-            self.runtime.start(goal, order.instruction)
+            self.runtime.start(goal, order.instruction, order.task)
         elif order.do in ("pause", "resume", "stop"):
             getattr(self.runtime, order.do)()
         else:
@@ -63,7 +65,7 @@ class Console:
             self._trail = [*self._trail[-_TRAIL:], pose[:2].round(2).tolist()]
         return said | {
             "views": list(map(as_url, sensed.images)),
-            "pixel": self._pixel(pilot.pose(sensed.state)),
+            **{kind: self._pixel(pilot.pose(sensed.state), kind) for kind in ("pixel", "target")},
             "pose": pose.tolist(),
             "trail": self._trail,
             "plan": to_world(origin, pilot.plan(runtime.clock())).round(3).tolist(),
@@ -74,10 +76,10 @@ class Console:
         """Where it is on the map."""
         return np.zeros(3)
 
-    def _pixel(self, pose: np.ndarray) -> list[float] | None:
-        """The latest decision, carried into the present views."""
+    def _pixel(self, pose: np.ndarray, kind: str) -> list[float] | None:
+        """One of the latest decision's pixels, carried into the present views."""
         latest, rig = self.runtime.pilot.state.decisions[-1:], self.runtime.rig
-        if not (self.runtime.running and latest and latest[0].pixel[0] >= 0):
+        if not (self.runtime.running and latest and (pixel := getattr(latest[0], kind))[0] >= 0):
             return None
-        point = to_world(between(pose, latest[0].reference.odometry), rig.ground_points(latest[0].pixel[None]))
+        point = to_world(between(pose, latest[0].reference.odometry), rig.ground_points(pixel[None]))
         return rig.pixels_of(point)[0].tolist()

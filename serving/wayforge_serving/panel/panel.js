@@ -28,6 +28,15 @@ function aim(point) {
   if (goal) $("goal").setAttribute("transform", `translate(${goal})`);
 }
 
+const kind = () => $("kind").value || "point";
+const byGoal = () => setting?.takes === "goal" && kind() === "point";
+
+function showKind() {
+  $("instruction").hidden = byGoal();
+  $("hint").hidden = !byGoal();
+  $("map").classList.toggle("clickable", byGoal());
+}
+
 function setUp(given) {
   // A reset keeps what the user typed or clicked.
   if (JSON.stringify(given.chosen) !== JSON.stringify(setting?.chosen)) {
@@ -35,16 +44,17 @@ function setUp(given) {
     aim(given.goal);
   }
   setting = given;
-  const { size, matrix, image } = setting.map, byGoal = setting.takes === "goal";
-  $("instruction").hidden = byGoal;
-  $("hint").hidden = !byGoal;
+  const { size, matrix, image } = setting.map;
+  $("kind").hidden = setting.tasks.length < 2;
+  $("kind").replaceChildren(...setting.tasks.map((name) => new Option(name, name, false, name === setting.chosen?.task)));
+  showKind();
   $("choices").hidden = !setting.chosen;
   for (const [id, names] of [["policy", setting.policies], ["scene", setting.scenes]])
     $(id).replaceChildren(...(names ?? []).map((name, at) => new Option(name, at, false, at === setting.chosen[id])));
   $("views").replaceChildren(...setting.cameras.map((name) =>
-    made("figure", {}, made("img", { alt: "" }), made("figcaption", {}, name), made("span", { class: "pixel", hidden: "" }))));
+    made("figure", {}, made("img", { alt: "" }), made("figcaption", {}, name),
+      ...["pixel", "pixel target"].map((style) => made("span", { class: style, hidden: "" })))));
   $("map").setAttribute("viewBox", `0 0 ${size.join(" ")}`);
-  $("map").classList.toggle("clickable", byGoal);
   $("floor").setAttribute("href", image ?? "data:,");
   $("world").setAttribute("transform", `matrix(${matrix})`);
   $("rooms").replaceChildren(...(setting.rooms ?? []).map(({ name, at }) => {
@@ -86,10 +96,12 @@ function show(news) {
   if (news.chase) $("chase").firstChild.src = news.chase;
   if (!news.views) return;
   news.views.forEach((picture, view) => {
-    const [image, , dot] = $("views").children[view].children;
+    const [image, , ...dots] = $("views").children[view].children;
     image.src = picture;
-    dot.hidden = news.pixel?.[0] !== view;
-    if (!dot.hidden) Object.assign(dot.style, { left: `${100 * news.pixel[1]}%`, top: `${100 * news.pixel[2]}%` });
+    [news.pixel, news.target].forEach((pixel, at) => {
+      dots[at].hidden = pixel?.[0] !== view;
+      if (!dots[at].hidden) Object.assign(dots[at].style, { left: `${100 * pixel[1]}%`, top: `${100 * pixel[2]}%` });
+    });
   });
   const [x, y, yaw] = news.pose;
   $("robot").setAttribute("transform", `translate(${x} ${y}) rotate(${(180 * yaw) / Math.PI})`);
@@ -108,16 +120,17 @@ socket.onclose = ({ reason }) => {
   for (const control of document.querySelectorAll("button, select")) control.disabled = true;
 };
 
-const start = () => order("start", { goal, instruction: $("instruction").value });
-const choose = (route) => order("choose", { policy: +$("policy").value, scene: +$("scene").value, route });
+const start = () => order("start", { goal, task: kind(), instruction: $("instruction").value });
+const choose = (route) => order("choose", { policy: +$("policy").value, scene: +$("scene").value, task: kind(), route });
 $("start").onclick = start;
 $("pause").onclick = () => order(status === "running" ? "pause" : "resume");
 $("reset").onclick = () => order("reset", setting.chosen);
 $("stop").onclick = () => order("stop");
 $("policy").onchange = $("scene").onchange = () => choose(0);
+$("kind").onchange = () => (showKind(), setting.chosen && choose(0));
 $("route").onclick = () => choose(setting.chosen.route + 1);
 $("map").onclick = ({ clientX, clientY }) => {
-  if (setting?.takes !== "goal") return;
+  if (!byGoal()) return;
   const { x, y } = new DOMPoint(clientX, clientY).matrixTransform($("world").getScreenCTM().inverse());
   aim([x, y]);
   if (status === "running") start();

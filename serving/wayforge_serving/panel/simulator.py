@@ -63,11 +63,15 @@ class Simulator(Console):
         policy, source = list(self._policies.values())[order.policy](), self._scenes[order.scene]
         planar, numbers = isinstance(policy, Policy), range(order.route, order.route + 1)
         body = policy.body if planar else BODY  # type: ignore[union-attr]
-        (episode,) = draw_episodes([source], numbers.stop, 0, body, numbers, "point" if planar else "traverse")
-        site = open_site(source, body)
+        site, task = open_site(source, body), order.task if order.task in getattr(policy, "tasks", ()) else "point"
+        case = {"point": "point/outdoors" if site.scene.outdoors else "point", "follow": "follow/distracted"}.get(
+            task, task
+        )
+        (episode,) = draw_episodes([source], numbers.stop, 0, body, numbers, case if planar else "traverse")
         robot: Simulated
         if planar:
-            robot, suggestion = SimulatedDisc(policy, site, episode, self._terms), {"goal": episode.goal}
+            robot = SimulatedDisc(policy, site, episode, self._terms)
+            suggestion = {"goal": episode.goal} if task == "point" else {"instruction": episode.instruction}
         else:
             around = Surroundings(site, episode, ROAMING)
             robot, self._caster = (
@@ -97,7 +101,7 @@ class Simulator(Console):
             ],
             "policies": list(self._policies),
             "scenes": [Path(source).name for source in self._scenes],
-            "chosen": order.model_dump(include={"policy", "scene", "route"}),
+            "chosen": order.model_dump(include={"policy", "scene", "route"}) | {"task": task},
         }
 
     def _chase(self, robot: SimulatedG1) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.follower import Velocity
 from wayforge.contracts.frames import between
+from wayforge.contracts.language import PLANAR_TASKS, check_task
 from wayforge.contracts.motion import TRACKER_RATE
 from wayforge.contracts.policy import Policy
 from wayforge_serving.runtime.motion import MotionPilot
@@ -85,18 +86,22 @@ class Runtime:
                     for view, image in enumerate(sensed.images)
                 ]  # fmt: skip
 
-    def start(self, goal: Sequence[float] | np.ndarray | None = None, instruction: str | None = None) -> None:
-        """A new episode: towards (x, y) in the odometry frame, or for the G1 by an instruction."""
+    def start(
+        self, goal: Sequence[float] | np.ndarray | None = None, instruction: str | None = None, task: str = "point"
+    ) -> None:
+        """A new episode: towards (x, y) in the odometry frame; or by an instruction, for the G1 or another `task`."""
         if isinstance(self.pilot, WaypointPilot):
-            task: Any = np.array(goal, float)
-            if task.shape != (2,) or not np.isfinite(task).all():
+            check_task(task, instruction or "", getattr(self.pilot.policy, "tasks", PLANAR_TASKS))
+            point = np.array(goal if task == "point" else (np.nan, np.nan), float)
+            if task == "point" and (point.shape != (2,) or not np.isfinite(point).all()):
                 raise InputError("this policy needs a goal: x and y in the odometry frame")
-        elif not (task := (instruction or "").strip()):
+            order: Any = point, task, (instruction or "").strip() * (task != "point")
+        elif not (order := (instruction or "").strip()):
             raise InputError("this policy needs an instruction")
         with self._lock:
             self._halt("paused")
             sensed = self._fresh()
-            self.pilot.begin(task)
+            self.pilot.begin(order)
             self._go(sensed)
 
     def pause(self) -> None:

@@ -54,7 +54,7 @@ class WaypointPilot(Pilot):
         for system, deadline in self._deadlines.items():
             if now > deadline:
                 raise FaultError(f"the {system} system did not answer in time")
-        seen = Observation(sensed.time, sensed.images, sensed.state, self.task)
+        seen = Observation(sensed.time, sensed.images, sensed.state, *self.task)
         systems = ("slow", self.policy.reason, REASON_PERIOD), ("fast", self.policy.act, 1 / self.limits.rate)
         for system, ask, period in systems:
             if system not in self.calls and sensed.time >= self._due.get(system, math.inf) - _EARLY:
@@ -67,7 +67,11 @@ class WaypointPilot(Pilot):
     def _decide(self, decision: Decision | None) -> None:
         if decision:
             self.state.remember(decision)
-        if decision and np.isfinite(decision.pixel).all():
+        if decision and decision.absent:
+            raise FaultError("what it was asked for is not in sight")
+        if decision and decision.reasoning:
+            self.reasoning = decision.reasoning
+        elif decision and np.isfinite(decision.pixel).all():
             view, point = int(decision.pixel[0]), self.policy.rig.ground_points(decision.pixel[None])[0]
             way = f"{abs(np.degrees(bearing(point))):.0f}° to the {'left' if point[1] > 0 else 'right'}"
             self.reasoning = (

@@ -9,7 +9,8 @@ from wayforge.contracts.frames import between, to_body
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON
 from wayforge.data.logs.stretches import Track
 from wayforge.planning.route import interpolate
-from wayforge.tasks.point import LONGEST, LOOK_AHEAD, SHORTEST
+from wayforge.tasks.expert import LOOK_AHEAD
+from wayforge.tasks.point import LONGEST, SHORTEST
 
 LEAST = 1.0  # m in an episode
 _ARRIVED, _SPACING, _TICK = 0.1, 0.1, 0.05  # m from the goal; m between the points that a pixel may name; s
@@ -48,7 +49,7 @@ def labels(track: Track, times: np.ndarray, rig: Rig, radius: float) -> dict[str
     due = np.minimum(times[:, None] + CONTROL_PERIOD * np.arange(1, HORIZON + 1), times[-1])
     waypoints, arrive = between(poses[:, None], track.at(due)), arc[-1] - np.interp(due, ticks, arc) <= _ARRIVED
 
-    along = np.interp(times, ticks, arc)[:, None] + np.arange(0, LOOK_AHEAD + 1e-9, _SPACING)
+    along = np.interp(times, ticks, arc)[:, None] + np.arange(0, LOOK_AHEAD[0] + 1e-9, _SPACING)
     passed = np.maximum(np.interp(along, arc, ticks), times[:, None])
     ahead = to_body(poses[:, None], track.at(passed))
     farthest = np.arange(len(times)), _in_sight(ahead @ [1, 1j], radius)

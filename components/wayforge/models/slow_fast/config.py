@@ -25,6 +25,10 @@ class SlowConfig(Settings):
     """Log-odds taken from a direction each time that it was chosen at the same place before."""
     retreat_penalty: NonNegativeFloat = 1.5
     """Log-odds taken from heading away from the goal, for each metre past a usual detour that it has receded."""
+    revisit_grace: PositiveInt = 3
+    """So many of the latest decisions are progress, or a wait at a signal, and not repeats."""
+    steps_shown: PositiveInt = 1
+    """Of a route's instruction, the prompt holds the current step, this many after it and one fewer before."""
 
 
 class FastConfig(Settings):
@@ -49,6 +53,10 @@ class FastConfig(Settings):
 class SlowFastConfig(Settings):
     slow: SlowConfig = SlowConfig()
     fast: FastConfig = FastConfig()
+    speaks: bool = False
+    """It takes the tasks that are given in words, as well as `point`."""
+    wide: bool = False
+    """`tiny` gets a front end with five times the arithmetic, which can tell objects and read signs."""
     history: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_VIEWS)], ...] = (3,)
     """How many decisions ago each remembered front view was taken."""
     trail: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_DECISIONS)], ...] = (3, 8)

@@ -1,5 +1,7 @@
 """The fast system's encoders (ABot-N1 eq. 6). Each turns a `FastInput` into tensors, and those into hidden states."""
 
+import re
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +14,13 @@ from wayforge.contracts.cameras import RANGE_COLUMNS, Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import to_world
 from wayforge.models.backbone import Backbone, Encoded, Prompt
-from wayforge.models.columns import FEATURES, ColumnNet, pooled
+from wayforge.models.columns import ColumnNet, pooled
 from wayforge.models.manifest import TINY
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import FastInput
-from wayforge.models.slow_fast.vocabulary import TASK, Vocabulary
+from wayforge.models.slow_fast.vocabulary import TASK, Vocabulary, plain
 
-_CUES = 12
+_CUES, _BAG = 12, 256
 _GRID = 4, 6  # tokens that a vision transformer keeps of each view
 
 
@@ -28,10 +30,12 @@ class Hidden(NamedTuple):
     padding: torch.Tensor | None = None
     log_ranges: torch.Tensor | None = None
     """[B, V x RANGE_COLUMNS]: predicted free distance, for an encoder that has it."""
+    strips: torch.Tensor | None = None
+    """[B, V x RANGE_COLUMNS, features], likewise."""
 
 
-def _cue_reader(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(_CUES, width), nn.Hardswish(), nn.Linear(width, width))
+def _cue_reader(width: int, speaks: bool = False) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(_CUES + _BAG * speaks, width), nn.Hardswish(), nn.Linear(width, width))
 
 
 def _cues(given: FastInput) -> torch.Tensor:
@@ -43,27 +47,43 @@ def _cues(given: FastInput) -> torch.Tensor:
     return torch.from_numpy(np.concatenate(cues, -1, dtype=np.float32))
 
 
+def _bags(given: FastInput) -> torch.Tensor:
+    """[B, _BAG]: the words of each text, hashed. The task's, which is first, counts most."""
+    bags = np.zeros((len(given.goal), _BAG), np.float32)
+    for bag, text in zip(bags, given.texts or ["point"] * len(bags), strict=True):
+        task, *words = (zlib.crc32(word.encode()) % _BAG for word in re.findall(r"\d\.\d|\w+", text.lower()))
+        bag[words], bag[task] = 0.5, 2
+    return torch.from_numpy(bags)
+
+
+def _read(cues: torch.Tensor, bags: torch.Tensor | None) -> torch.Tensor:
+    return cues.flatten(1) if bags is None else torch.cat([cues.flatten(1), bags], 1)
+
+
 class _Present(nn.Module):
     """An encoder of the current views alone."""
 
-    reads_reference = False
+    reads_reference, speaks = False, False
 
     def prepare(self, given: FastInput) -> Encoded:
-        return {"images": torch.from_numpy(given.images), "cues": _cues(given)}
+        return {"images": torch.from_numpy(given.images), "cues": _cues(given)} | (
+            {"bags": _bags(given)} if self.speaks else {}
+        )
 
 
 class LightEncoder(_Present):
     """One token a strip of the panorama: what is there, how far it is, and how it lies to the pixel and the goal."""
 
-    def __init__(self, rig: Rig, width: int, remembered: int = 0) -> None:
+    def __init__(self, rig: Rig, config: SlowFastConfig) -> None:
         super().__init__()
+        width, remembered, self.speaks = config.fast.width, len(config.fast.memory), config.speaks
         self._views = [*range(len(rig.cameras)), *[rig.front] * remembered]
         self._offsets, self._present = rig.offsets[self._views], len(rig.cameras)
-        self.columns, self.strips = ColumnNet(rig.height), len(self._views) * RANGE_COLUMNS
-        self.range_head = nn.Linear(FEATURES, 1)
-        self.appearance = nn.Linear(FEATURES, width)
+        self.columns, self.strips = ColumnNet(rig.height, config.wide), len(self._views) * RANGE_COLUMNS
+        self.range_head = nn.Linear(self.columns.features, 1)
+        self.appearance = nn.Linear(self.columns.features, width)
         self.geometry = nn.Sequential(nn.Linear(15, width), nn.Hardswish(), nn.Linear(width, width))
-        self.cue = _cue_reader(width)
+        self.cue = _cue_reader(width, self.speaks)
         self.neighbours = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.Hardswish(), nn.Linear(2 * width, width))
         if remembered:
             self.pace = nn.Linear(3 * remembered, width, bias=False)
@@ -86,8 +106,14 @@ class LightEncoder(_Present):
         poses[..., :2] = to_world(poses, self._offsets)
         return super().prepare(given) | {"eyes": torch.from_numpy(poses).float()}
 
-    def forward(self, images: torch.Tensor, cues: torch.Tensor, eyes: torch.Tensor | None = None) -> Hidden:
-        strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(-1, self.strips, FEATURES)
+    def forward(
+        self,
+        images: torch.Tensor,
+        cues: torch.Tensor,
+        eyes: torch.Tensor | None = None,
+        bags: torch.Tensor | None = None,
+    ) -> Hidden:
+        strips = self.columns(images.flatten(0, 1).permute(0, 3, 1, 2)).reshape(-1, self.strips, self.columns.features)
         log_ranges = self.range_head(strips)[..., 0].float()
         log_range = log_ranges.detach()
         cos, sin = self.bearings.cos().expand_as(log_range), self.bearings.sin().expand_as(log_range)
@@ -101,12 +127,13 @@ class LightEncoder(_Present):
         for forward, left, log_distance in ([cues[:, point, at, None] for at in range(3)] for point in range(2)):
             along, aside = cos * forward + sin * left, sin * forward - cos * left
             geometry += [along, aside, (2 * near * aside).tanh(), (log_range - log_distance).tanh()]
-        cue = self.cue(cues.flatten(1))[:, None]
+        cue = self.cue(_read(cues, bags))[:, None]
         if eyes is not None and len(self._views) > self._present:  # how it has been moving
             cue = cue + self.pace(eyes[:, self._present :].flatten(1))[:, None]
         tokens = self.geometry(torch.stack(geometry, -1)) + 0.3 * self.appearance(strips) + cue
         pairs = self.neighbours(nn.functional.hardswish(tokens).reshape(-1, self.strips // 2, 2 * tokens.shape[-1]))
-        return Hidden(torch.cat([cue, pairs], 1), None, log_ranges[:, : self._present * RANGE_COLUMNS])
+        present = self._present * RANGE_COLUMNS
+        return Hidden(torch.cat([cue, pairs], 1), None, log_ranges[:, :present], strips[:, :present])
 
 
 class VlmEncoder(nn.Module):
@@ -126,7 +153,7 @@ class VlmEncoder(nn.Module):
         goals, pixels = self.vocabulary.spell_points(given.goal), self.vocabulary.spell_pixels(given.pixel)
         prompts: list[Prompt] = [
             [
-                TASK + goals[n],
+                TASK + goals[n] + (plain(given.texts[n]) if given.texts and given.texts[n] != "point" else ""),
                 *given.history[n],
                 "Reference:",
                 *given.reference[n],
@@ -151,9 +178,10 @@ class VlmEncoder(nn.Module):
 class ImageEncoder(_Present):
     """The edge model's encoder (ABot-N1 6.2): a vision transformer reads the current views."""
 
-    def __init__(self, tower: Any, rig: Rig, width: int) -> None:
+    def __init__(self, tower: Any, rig: Rig, width: int, speaks: bool) -> None:
         super().__init__()
-        self.tower, self.project, self.cue = tower, nn.Linear(tower.config.hidden_size, width), _cue_reader(width)
+        self.tower, self.project, self.speaks = tower, nn.Linear(tower.config.hidden_size, width), speaks
+        self.cue = _cue_reader(width, speaks)
         patches = [round(side / tower.config.patch_size) for side in (rig.height, rig.width)]
         self.size, self.patches = [count * tower.config.patch_size for count in patches], patches[0] * patches[1]
         self._grid = patches
@@ -163,14 +191,14 @@ class ImageEncoder(_Present):
             "colours", 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
         )  # ImageNet's
 
-    def forward(self, images: torch.Tensor, cues: torch.Tensor) -> Hidden:
+    def forward(self, images: torch.Tensor, cues: torch.Tensor, bags: torch.Tensor | None = None) -> Hidden:
         pixels = ((images.flatten(0, 1).float() - self.colours[0]) / self.colours[1]).permute(0, 3, 1, 2)
         patches = self.tower(nn.functional.interpolate(pixels, self.size, mode="bilinear")).last_hidden_state
         maps = pooled(
             patches[:, -self.patches :].transpose(1, 2).reshape(-1, self.project.in_features, *self._grid), _GRID
         )
         tokens = self.project(maps.flatten(2).transpose(1, 2)).reshape(-1, *self.places.shape) + self.places
-        return Hidden(torch.cat([self.cue(cues.flatten(1))[:, None], tokens], 1))
+        return Hidden(torch.cat([self.cue(_read(cues, bags))[:, None], tokens], 1))
 
     def describe(self, folder: Path) -> None:
         self.tower.config.save_pretrained(folder)
@@ -180,7 +208,7 @@ def open_encoder(config: SlowFastConfig, rig: Rig, stored: Path | None) -> Light
     """With the backbone's pretrained weights; or else with random ones, in the shape that `describe` has `stored`."""
     name, width = config.fast.backbone, config.fast.width
     if name == TINY:
-        return LightEncoder(rig, width, len(config.fast.memory))
+        return LightEncoder(rig, config)
     try:
         shape = AutoConfig.from_pretrained(stored or name)
     except (OSError, ValueError) as error:
@@ -188,7 +216,7 @@ def open_encoder(config: SlowFastConfig, rig: Rig, stored: Path | None) -> Light
     if hasattr(shape, "patch_size") and not hasattr(shape, "vision_config"):
         options, blank = {"dtype": torch.float32}, stored or torch.get_default_device().type == "meta"
         tower = AutoModel.from_config(shape, **options) if blank else AutoModel.from_pretrained(name, **options)
-        return ImageEncoder(tower, rig, width)
+        return ImageEncoder(tower, rig, width, config.speaks)
     if stored:
         model = AutoModelForImageTextToText.from_config(shape, dtype=torch.float32)
         backbone = Backbone(model, AutoProcessor.from_pretrained(stored))

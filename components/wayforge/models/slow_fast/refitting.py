@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from wayforge.contracts.cameras import Rig
+from wayforge.contracts.errors import InputError
 from wayforge.contracts.frames import wrap
 from wayforge.contracts.robot import Body
 from wayforge.models.columns import TOKENS
@@ -29,7 +30,9 @@ def refitted(
     config = old.config.model_copy(update={"fast": old.config.fast.model_copy(update={"memory": remembers})})
     backbone = None if old.slow.backbone.is_tiny else copy.deepcopy(old.slow.backbone)
     if backbone:
-        backbone.add_tokens(Vocabulary(rig, old.config.slow.columns, old.config.slow.rows).tokens)
+        backbone.add_tokens(Vocabulary(rig, old.config.slow.columns, old.config.slow.rows, config.speaks).tokens)
+    elif config.speaks:
+        raise InputError("a tiny model of several tasks cannot move to other cameras. Train it anew with them.")
     slow, fast = SlowSystem(config, rig, backbone), FastSystem(config, rig, body, checkpoint / "fast")
     _copy(old.fast, fast, "scale", "encoder.pace.weight")
     _copy(old.slow.backbone.model, slow.backbone.model)

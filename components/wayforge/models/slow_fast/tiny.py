@@ -1,26 +1,43 @@
 """The tiny slow system, whose tokens start out knowing which way they point."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import LlavaForConditionalGeneration
 
 from wayforge.models.backbone import Backbone
 from wayforge.models.columns import TOKENS
-from wayforge.models.slow_fast.config import SlowConfig
+from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.vocabulary import Vocabulary
 from wayforge.models.tiny import SPECIAL, tiny_vlm
 
 _HARMONICS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 _OPT_POSITION_OFFSET = 2
+LONGEST_TEXT, _WORDS = 400, 800  # characters of a prompt; tokens of text
 
 
-def build_tiny(config: SlowConfig, vocabulary: Vocabulary, trail: int) -> Backbone:
+def build_tiny(config: SlowFastConfig, vocabulary: Vocabulary, texts: Iterable[str] = ()) -> Backbone:
+    """One that speaks learns its words from `texts`."""
     words = {token: index for index, token in enumerate(SPECIAL + vocabulary.tokens)}
-    core = Tokenizer(models.WordLevel(words, unk_token="<unknown>"))
-    backbone = tiny_vlm(core, vocabulary.tokens, config.width, config.layers, vocabulary.rig.height)
-    _start_smooth(backbone.model, words, vocabulary, trail)
+    core = _word_tokenizer(texts) if config.speaks else Tokenizer(models.WordLevel(words, unk_token="<unknown>"))
+    size, longest = (config.slow.width, config.slow.layers, vocabulary.rig.height), 256 + LONGEST_TEXT * config.speaks
+    activation = "hardswish" if config.speaks else "leaky_relu"
+    backbone = tiny_vlm(core, vocabulary.tokens, *size, longest, activation, config.wide)
+    _start_smooth(backbone.model, backbone.tokenizer.get_vocab(), vocabulary, len(config.trail))
     return backbone
+
+
+def _word_tokenizer(texts: Iterable[str]) -> Tokenizer:
+    """A token for each common word. Others are spelt out."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unknown>"))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()])
+    tokenizer.decoder, alphabet = decoders.Metaspace(), [chr(code) for code in range(33, 127)]
+    options = {"vocab_size": _WORDS, "special_tokens": SPECIAL, "initial_alphabet": alphabet, "show_progress": False}
+    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(**options))
+    return tokenizer
 
 
 def image_positions(model: LlavaForConditionalGeneration, trail: int) -> torch.Tensor:

@@ -8,18 +8,32 @@ from wayforge.contracts.frames import bearing
 BEARINGS = 96
 DISTANCES = np.geomspace(0.2, 60, 48)  # m
 TASK, ANSWER, NONE, UNSEEN_ROW = "<point_goal>", "<affordance>", "<none>", "<unseen>"
+THINK, PROGRESS, TARGET, STAY, ADVANCE, ABSENT = "<think>", "<progress>", "<target>", "<stay>", "<advance>", "<absent>"
+OPENERS = {"point": ANSWER, "instruction": PROGRESS, "object": THINK, "poi": TARGET, "follow": TARGET}
+"""The token that each task's prompt ends with."""
+
+
+def task_token(task: str) -> str:
+    return f"<{task}_goal>"
+
+
+def plain(text: str) -> str:
+    """Users' text, which must not spell a token."""
+    return text.replace("<", " ")
 
 
 class Vocabulary:
     """An answer is a direction and a row: `<front_20><row_41>`, or `<bearing_3><unseen>` where no camera looks."""
 
-    def __init__(self, rig: Rig, columns: int, rows: int) -> None:
+    def __init__(self, rig: Rig, columns: int, rows: int, speaks: bool = False) -> None:
         self.rig, self.column_count, self.row_count = rig, columns, rows
         self.bearings = [f"<bearing_{index}>" for index in range(BEARINGS)]
         self.distances = [f"<distance_{index}>" for index in range(len(DISTANCES))]
         self.directions = [f"<view_{name}_{index}>" for name in rig.names for index in range(columns)] + self.bearings
         self.rows = [f"<row_{index}>" for index in range(rows)] + [UNSEEN_ROW]
         self.tokens = [TASK, ANSWER, NONE, *self.directions, *self.rows, *self.distances]
+        if speaks:
+            self.tokens += [THINK, PROGRESS, TARGET, STAY, ADVANCE, ABSENT, *map(task_token, list(OPENERS)[1:])]
         self.seen_directions = len(rig.cameras) * columns
         around = ((np.arange(BEARINGS) + 0.5) / BEARINGS * 2 - 1) * np.pi
         self.direction_bearings = np.concatenate([rig.column_bearings(columns).ravel(), around])

@@ -44,7 +44,9 @@ def town(kind: str, rng: np.random.Generator) -> Scene:
     if site.signs:
         mesh = mesh.joined(signs.sign_mesh(site.signs, rng), 0)
     sky = np.array([(140, 185, 235), (205, 210, 218)]).T @ rng.dirichlet([1, 1])
-    lighting = Lighting(((0, 0, 0),), rng.uniform(0.9, 1.15), rng.uniform(-np.pi, np.pi), tuple(sky.astype(int).tolist()))
+    lighting = Lighting(
+        ((0, 0, 0),), rng.uniform(0.9, 1.15), rng.uniform(-np.pi, np.pi), tuple(sky.astype(int).tolist())
+    )
     keep_out = Walkability(np.isin(plan.uses.T, BARRED) * np.uint8(PROHIBITED), CELL, np.zeros(3))
     scene = Scene(kind, mesh, site.parts.objects, lighting=lighting, keep_out=keep_out, outdoors=True)
     return replace(scene, shops=site.shops, crosswalks=crosswalks)
@@ -84,15 +86,20 @@ class _Town:
             ((0, north, -np.pi / 2), north),
         ):
             self.parts.building(pose)
-            self.parts.box(length / 2, -0.25, length + 1, 0.5, 0, self.rng.uniform(1.0, 1.8), fence)
+            self.parts.box(length / 2, -0.25, length + 1, 0.5, -0.2, self.rng.uniform(1.0, 1.8), fence)
             for x in np.arange(5, length, 11):
-                self.parts.box(x, -2, self.rng.uniform(7, 11), 1, 0, self.rng.uniform(4, 12), self.palette("wall"))
+                self.parts.box(x, -2, self.rng.uniform(7, 11), 1, -0.2, self.rng.uniform(4, 12), self.palette("wall"))
 
     def build(self, lot: Cells) -> None:
         x0, y0, x1, y1 = np.multiply(lot, CELL)
         self.parts.building()
-        self.parts.slab((x0 + 0.3, y0 + 0.3, x1 - 0.3, y1 - 0.3), 0, 4.5, self.palette("wall"))
-        fronts = (x0, y1, 0, x1 - x0), (x1, y1, -np.pi / 2, y1 - y0), (x1, y0, np.pi, x1 - x0), (x0, y0, np.pi / 2, y1 - y0)
+        self.parts.slab((x0 + 0.3, y0 + 0.3, x1 - 0.3, y1 - 0.3), -0.2, 4.5, self.palette("wall"))
+        fronts = (
+            (x0, y1, 0, x1 - x0),
+            (x1, y1, -np.pi / 2, y1 - y0),
+            (x1, y0, np.pi, x1 - x0),
+            (x0, y0, np.pi / 2, y1 - y0),
+        )
         for *corner, length in fronts:
             count = int(length / _FRONT)
             for middle in (np.arange(count) + 0.5) * length / count:
@@ -104,7 +111,7 @@ class _Town:
     def _front(self, pose: tuple, width: float, busy: bool) -> None:
         parts, rng, trim, height = self.parts, self.rng, self.palette("paint"), self.rng.uniform(4.5, 11)
         parts.building(pose)
-        parts.box(0, -0.76, width - 0.02, 1.5, 0, height, self.palette("wall"))
+        parts.box(0, -0.76, width - 0.02, 1.5, -0.2, height, self.palette("wall"))
         for sill in np.arange(4.2, height - 1.6, 2.8):
             for x in (-width / 4, width / 4):
                 parts.box(x, 0, 1.2, 0.06, sill, sill + 1.4, _GLASS)
@@ -134,12 +141,14 @@ class _Town:
             self.parts.begin("signal", (x, y, 0), 0.14, 0.14, "")
             self.parts.box(0, 0, 0.14, 0.14, 0, _LAMP, metal, rounded=True)
         lamps = tuple((float(x), float(y), _LAMP) for x, y in poles)
-        return Crosswalk((*low.tolist(), *high.tolist()), lamps, self.rng.random())
+        return Crosswalk((*low.tolist(), *high.tolist()), lamps, axis / 2)
 
     def scatter(self) -> None:
         uses, rng = self.plan.uses, self.rng
         for x, y in ndimage.find_objects(ndimage.label(uses == Use.WORKS)[0]):
-            for place in np.stack(np.meshgrid([x.start + 0.5, x.stop - 0.5], [y.start + 0.5, y.stop - 0.5]), -1).reshape(-1, 2):
+            for place in np.stack(
+                np.meshgrid([x.start + 0.5, x.stop - 0.5], [y.start + 0.5, y.stop - 0.5]), -1
+            ).reshape(-1, 2):
                 self.parts.begin("cone", (*place * CELL, 0), 0.4, 0.4, "orange")
                 self.parts.box(0, 0, 0.4, 0.4, 0, 0.7, _ORANGE, rounded=True, taper=0.15)
         depth = ndimage.distance_transform_edt(uses <= Use.PATH)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from wayforge.contracts.frames import to_body, wrap
+from wayforge.contracts.language import mirrored
 from wayforge.planning.route import Route
 from wayforge.tasks.course import Course
 from wayforge.world.procedural.materials import COLOURS
@@ -52,9 +53,7 @@ def reworded(instruction: str, mirror: bool, rng: np.random.Generator) -> str:
     the model ducks for what it sees and not for what it is told.
     """
     if mirror:
-        instruction = re.sub(
-            r"\b(?:(left)|right)\b", lambda side: "right" if side[1] else "left", instruction, flags=re.I
-        )
+        instruction = mirrored(instruction)
     found = [
         _CLAUSE.fullmatch(clause) for clause in re.split(r"\. | and |, then ", instruction.lower().removesuffix("."))
     ]
@@ -98,13 +97,14 @@ def _rooms(course: Course, route: Route) -> list[tuple[float, str, str]]:
 
 
 def _landmark(course: Course, route: Route) -> str:
-    """The nearest piece of furniture in sight of the goal. Imported objects have file names, which nobody would say."""
+    """The nearest piece of furniture in sight of the goal."""
     goal, found = route.points[-1], []
     for item in course.site.scene.objects:
         nearest = goal.clip(item.bounds[:2], item.bounds[2:])
         gap = float(np.linalg.norm(nearest - goal))
         if (
             item.colour
+            and item.name
             and 0.3 < gap < _LANDMARK
             and course.site.grid.sweeps_clear(goal, nearest + (goal - nearest) * 0.15 / gap, 0)
         ):
