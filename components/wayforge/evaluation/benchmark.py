@@ -55,20 +55,24 @@ _FILE: TypeAdapter[_PointFile | _TraverseFile] = TypeAdapter(
 
 def save_episodes(records: list[dict], path: Path, case: str) -> None:
     """Freeze the episodes of an evaluation's records."""
-    episodes = [record["episode"] for record in records]
+    write_episodes([record["episode"] for record in records], path, case)
+
+
+def write_episodes(episodes: list[dict], path: Path, case: str) -> None:
     scenes = {source: open_scene(source).fingerprint for source in dict.fromkeys(one["scene"] for one in episodes)}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"format_version": 1, "task": task_of(case), "scenes": scenes, "episodes": episodes}))
 
 
-def load_episodes(path: Path, case: str = "point") -> list:
+def load_episodes(path: Path, case: str | None = "point") -> list:
+    """They must be of the task of `case`, if one is given."""
     try:
         stored = _FILE.validate_python(json.loads(path.read_bytes()))
     except ValidationError as error:
         raise InputError(f"{path} is not an episode file. {explain(error):.600}") from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the episode file {path}: {error}. `--save-episodes` writes one.") from error
-    if stored.task != task_of(case):
+    if case and stored.task != task_of(case):
         raise InputError(f"{path} holds {stored.task} episodes. Give --task {stored.task}.")
     for source, fingerprint in stored.scenes.items():
         if open_scene(source).fingerprint != fingerprint:

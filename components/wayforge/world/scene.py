@@ -103,6 +103,8 @@ class Scene:
     crosswalks: list[Crosswalk] = field(default_factory=list)
     splats: Splats | None = None
     """What cameras see, in a scan. The mesh then gives only collisions, depth and instance ids."""
+    from_file: np.ndarray | None = None
+    """[4, 4]: from the frame of the mesh that was imported to the scene's."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -128,6 +130,8 @@ def save_scene(scene: Scene, folder: Path) -> None:
         arrays |= {f"keep_out_{name}": value for name, value in asdict(scene.keep_out).items()}
     if scene.splats:
         arrays |= {f"splat_{name}": getattr(scene.splats, name) for name in SPLAT_ARRAYS}
+    if scene.from_file is not None:
+        arrays["from_file"] = scene.from_file
     header = {
         "format_version": FORMAT_VERSION,
         "name": scene.name,
@@ -167,6 +171,7 @@ def load_scene(folder: Path) -> Scene:
                 for kind in ("", "keep_out_")
             )
             scan = {name: stored[f"splat_{name}"] for name in SPLAT_ARRAYS if "splat_positions" in stored}
+            from_file = stored.get("from_file")
     except (EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged ({error}). Import the scene again.") from error
     objects, rooms = ([Named(**item) for item in header[kind]] for kind in ("objects", "rooms"))
@@ -182,4 +187,5 @@ def load_scene(folder: Path) -> Scene:
         [Shop(**shop) for shop in header.get("shops", ())],
         [Crosswalk(**crosswalk) for crosswalk in header.get("crosswalks", ())],
         Splats(**scan, scanned_objects=header["scanned_objects"]) if scan else None,
+        from_file,
     )

@@ -7,7 +7,7 @@ from concurrent.futures import BrokenExecutor
 import typer
 
 from wayforge.contracts.errors import InputError
-from wayforge_flows.cli import data, evaluate, pipeline, scene, serve, team, tools
+from wayforge_flows.cli import data, episodes, evaluate, pipeline, scene, serve, team, tools
 
 app = typer.Typer(
     help="From scenes to a served navigation policy.",
@@ -19,6 +19,7 @@ for commands in (pipeline, evaluate, serve, team, tools):
     app.add_typer(commands.app)
 app.add_typer(scene.app, name="scene")
 app.add_typer(data.app, name="data")
+app.add_typer(episodes.app, name="episodes")
 
 
 def main() -> None:

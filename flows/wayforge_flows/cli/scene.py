@@ -38,7 +38,7 @@ def _for_splats(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Splats")
 
 
-def _body(radius: float, height: float) -> "Body":
+def body_of(radius: float, height: float) -> "Body":
     from wayforge.contracts.robot import Body
 
     try:
@@ -88,6 +88,9 @@ def import_(
     ] = None,
     scale: Annotated[float | None, typer.Option(help="Metres in one unit of the file, in place of --units.")] = None,
     up: Annotated[Axis, typer.Option(help="The file's up axis, if it does not show. For Y down, -y.")] = None,
+    floor: Annotated[
+        float | None, typer.Option(help="The height in metres of the storey to navigate, if not the lowest.")
+    ] = None,
     labels: Annotated[Path | None, typer.Option(help="A YAML file that names objects, rooms and shops.")] = None,
     keep_out: Annotated[Path | None, typer.Option(help="A Nav2 keep-out mask's YAML.")] = None,
     outdoors: Annotated[bool, typer.Option("--outdoors", help="It is a street, a park or a yard.")] = False,
@@ -117,10 +120,10 @@ def import_(
         raise InputError(f"--allow {min(unknown)} is no flaw. Choose from {', '.join(_FIXES)}.")
     if not collision and (collision_up or collision_scale is not None):
         raise InputError("--collision-up and --collision-scale describe --collision. Give it, or leave them out.")
-    body, shape = _body(radius, height), Collision(collision, collision_up, collision_scale) if collision else None
+    body, shape = body_of(radius, height), Collision(collision, collision_up, collision_scale) if collision else None
     scene = import_scene(
         file, body, units, up, scale=scale, collision=shape, alignment=Alignment(transform, yaw, shift),
-        labels=labels, keep_out=keep_out, outdoors=outdoors,
+        floor=floor, labels=labels, keep_out=keep_out, outdoors=outdoors,
     )  # fmt: skip
     findings = check_scene(scene, body)
     # Splats are aligned by looking at the imported scene, and a map is taken as it was drawn.
@@ -147,7 +150,7 @@ def check(source: Source, radius: Radius = 0.2, height: Height = 0.8, as_json: J
     from wayforge.world.check import check_scene
     from wayforge.world.sources import open_scene
 
-    findings = check_scene(open_scene(source), _body(radius, height))
+    findings = check_scene(open_scene(source), body_of(radius, height))
     passed = not any(finding.serious for finding in findings)
     if as_json:
         print(json.dumps({"passed": passed, "findings": [finding._asdict() for finding in findings]}))
@@ -168,7 +171,7 @@ def show(
     from wayforge.tasks.site import Site
 
     _check_picture(out)
-    picture = scene_picture(Site(source, _body(radius, height), threads=0))
+    picture = scene_picture(Site(source, body_of(radius, height), threads=0))
     out.parent.mkdir(parents=True, exist_ok=True)
     picture.save(out)
     print(out)

@@ -1,5 +1,6 @@
 """Brings a mesh into metres, with Z up and its floor at z = 0. Where the file could mean two things, it asks."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Placement(NamedTuple):
 
 def place(
     triangles: np.ndarray, metres: float | None, up: Up | None, conventional_up: Up | None,
-    stated_metres: float | None, outdoors: bool,
+    stated_metres: float | None, outdoors: bool, storey: float | None = None,
 ) -> tuple[np.ndarray, Placement]:  # fmt: skip
     """`metres` in a unit are the user's word, and are final. The file's own are doubted if the size is absurd."""
     low, high = bounds(triangles)
@@ -48,7 +49,7 @@ def place(
             f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in, or --scale."
         )
     placed = triangles @ np.transpose(_UPRIGHT[up]) * scale
-    floor = _floor_height(placed)
+    floor = _floor_height(placed) if storey is None else _storey_height(placed, storey)
     return np.ascontiguousarray(placed - [0, 0, floor]), Placement(up, scale, floor)
 
 
@@ -63,6 +64,18 @@ def _up_axis(size: np.ndarray, conventional: Up | None) -> Up:
 
 def _describe(size: np.ndarray) -> str:
     return " x ".join(f"{side:.4g}" for side in size)
+
+
+def _storey_height(triangles: np.ndarray, near: float) -> float:
+    """The floor within a slab's thickness of a height."""
+    heights = triangles[..., 2]
+    with suppress(InputError):
+        floor = _floor_height(triangles[(heights.max(1) > near - _SLAB) & (heights.min(1) < near + _SLAB)])
+        if abs(floor - near) <= _SLAB:
+            return floor
+    raise InputError(
+        f"it has no floor at {near:g} m. It spans {heights.min():.2f} to {heights.max():.2f} m; check --floor and --up."
+    )
 
 
 def _floor_height(triangles: np.ndarray) -> float:

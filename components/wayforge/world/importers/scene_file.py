@@ -44,13 +44,14 @@ def import_scene(
     up: Up | None = None,
     *,
     scale: float | None = None,
+    floor: float | None = None,
     collision: Collision | None = None,
     alignment: Alignment | None = None,
     labels: Path | None = None,
     keep_out: Path | None = None,
     outdoors: bool = False,
 ) -> Scene:
-    """`units`, `up` and `scale`, which is the metres in a unit, describe `path`."""
+    """`units`, `up` and `scale`, which is the metres in a unit, describe `path`. `floor` picks a storey."""
     with _blaming(f"cannot import {path}"):
         if units and scale is not None:
             raise InputError("--units and --scale say the same thing. Give one.")
@@ -59,11 +60,11 @@ def import_scene(
         metres, named = METRES[units] if units else scale, read_labels(labels) if labels else Labels()
         _check_file(path, (*_SHAPES, ".ply"))
         if path.suffix.lower() == ".ply":
-            scene, nodes = _read_scan(path, body, up, metres, collision, alignment or Alignment(), outdoors)
+            scene, nodes = _read_scan(path, body, up, metres, collision, alignment or Alignment(), outdoors, floor)
         elif collision or alignment not in (None, Alignment()):
             raise InputError("--collision, --transform, --yaw and --shift are for a PLY of splats. Leave them out.")
         else:
-            scene, nodes, _ = _read_shape(path, body, up, metres, outdoors)
+            scene, nodes, _ = _read_shape(path, body, up, metres, outdoors, floor)
         scene = replace(name_objects(scene, nodes, named), outdoors=outdoors)
         return _with_keep_out(scene, keep_out, body) if keep_out else scene
 
@@ -88,7 +89,7 @@ def _check_file(path: Path, suffixes: tuple[str, ...]) -> None:
 
 
 def _read_shape(
-    path: Path, body: Body, up: Up | None, metres: float | None, outdoors: bool
+    path: Path, body: Body, up: Up | None, metres: float | None, outdoors: bool, floor: float | None
 ) -> tuple[Scene, list[Node], Placement]:
     suffix = path.suffix.lower()
     if suffix in _MAPS:
@@ -96,6 +97,8 @@ def _read_shape(
             raise InputError(
                 "--units, --scale and --up are for meshes; a map states its own resolution. Leave them out."
             )
+        if floor is not None:
+            raise InputError("--floor is for meshes; a map has one storey. Leave it out.")
         return extrude(path.stem, _MAPS[suffix](path)), [], Placement("z", 1.0, 0.0)
     if suffix in _STAGES:
         try:
@@ -108,10 +111,11 @@ def _read_shape(
 
         model = read_mesh(path)
     triangles, placement = place(
-        model.mesh.triangles, metres, up or model.up, None if suffix == ".obj" else "y", model.metres, outdoors
+        model.mesh.triangles, metres, up or model.up, None if suffix == ".obj" else "y", model.metres, outdoors, floor
     )
     rooms = list(model.rooms) if placement[:2] == ("z", 1.0) else []
-    scene = Scene(path.stem, replace(model.mesh, triangles=triangles), rooms=rooms, outdoors=outdoors)
+    mesh = replace(model.mesh, triangles=triangles)
+    scene = Scene(path.stem, mesh, rooms=rooms, outdoors=outdoors, from_file=placement.matrix)
     if scene.walkability(body.height).largest_space(body.radius) < _LEAST_SPACE:
         raise InputError(
             f"it has no floor with room for a robot of radius {body.radius:g} m. Add one, or check --units and --up."
@@ -127,13 +131,14 @@ def _read_scan(
     collision: Collision | None,
     alignment: Alignment,
     outdoors: bool,
+    floor: float | None,
 ) -> tuple[Scene, list[Node]]:
     splats = read_splats(path)
     if not collision:
         raise InputError("splats have no surfaces to stand on or to hit. Give --collision, a mesh or map of the place.")
     try:
         _check_file(collision.path, _SHAPES)
-        scene, nodes, placement = _read_shape(collision.path, body, collision.up, collision.scale, outdoors)
+        scene, nodes, placement = _read_shape(collision.path, body, collision.up, collision.scale, outdoors, floor)
     except InputError as error:
         cause = re.sub(r"--units(, --scale| m, cm, mm or in, or --scale)?", "--collision-scale", str(error))
         raise InputError(f"its collision file {collision.path}: {cause.replace('--up', '--collision-up')}") from error
