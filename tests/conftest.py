@@ -55,7 +55,7 @@ def references():
 
 @pytest.fixture(scope="session")
 def smoke():
-    return load_config("smoke")[0]
+    return load_config("smoke-point")[0]
 
 
 @pytest.fixture(scope="session")

@@ -60,9 +60,8 @@ def check_task(checkpoint: Path, task: str) -> Path:
     manifest = read_manifest(checkpoint)
     own = "multitask" if manifest["config"].get("speaks") else TASKS[manifest["model"]]
     if own != task and (own, task) != ("multitask", "point"):
-        raise InputError(
-            f"{checkpoint} is a model of the {own} task, not of {task}. Give --task {own.replace('multitask', 'point')}, or its --preset."
-        )
+        option = f"--task {own.replace('multitask', 'point')}"
+        raise InputError(f"{checkpoint} is a model of the {own} task, not of {task}. Give {option}, or its --preset.")
     return checkpoint
 
 

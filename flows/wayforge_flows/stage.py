@@ -23,6 +23,7 @@ from wayforge_flows.ranks import run_ranks
 
 MANIFEST, FINALISED = "stage.json", "finalised.json"
 FORMAT_VERSION = 1
+Needs = Literal["cores", "renderer", "training", "scoring", "jetson"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Stage(ABC):
     needs_a_model: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
     """Its shards run in order, each with all the cores."""
-    needs: ClassVar[Literal["cores", "renderer", "training", "scoring", "jetson"]] = "cores"
+    needs: ClassVar[Needs] = "cores"
     """What decides its nodes on a cluster."""
 
     @abstractmethod

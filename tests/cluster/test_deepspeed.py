@@ -19,10 +19,10 @@ from wayforge_flows.stages.train import Posttrain, Train
 
 SCHEDULE = "{steps: 6, batch: 8, micro_batch: 2, save_every: 2, learning_rate: 1.0e-4}"
 TRAINERS = {
-    "fast": ("smoke", Train, [f"sft.fast={SCHEDULE}", "sft.slow.steps=0"]),
-    "slow": ("smoke", Train, ["sft.fast.steps=0", f"sft.slow={SCHEDULE}"]),
+    "fast": ("smoke-point", Train, [f"sft.fast={SCHEDULE}", "sft.slow.steps=0"]),
+    "slow": ("smoke-point", Train, ["sft.fast.steps=0", f"sft.slow={SCHEDULE}"]),
     "grpo": (
-        "smoke",
+        "smoke-point",
         Posttrain,
         ["sft.fast.steps=0", "sft.slow.steps=0", f"grpo={SCHEDULE}", "grpo.held_out_prompts=2"],
     ),
@@ -49,7 +49,7 @@ def alone(references, tmp_path_factory):
 
     def make(trainer):
         preset, stage, settings = TRAINERS[trainer]
-        start = references["laptop" if preset == "smoke" else "humanoid"]
+        start = references["laptop" if preset == "smoke-point" else "humanoid"]
         settings = [*settings, "device=cpu", "bfloat16=false", "workers=1", f"sft.init={start}"]
         if trainer not in made:
             made[trainer] = tmp_path_factory.mktemp(trainer)

@@ -81,7 +81,7 @@ def test_shards_from_jobs_with_an_evicted_pod_are_those_of_one_machine(cluster, 
         log,
         "generate",
         "--preset",
-        "smoke",
+        "smoke-point",
         "--workspace",
         workspace,
         "--set",
@@ -113,7 +113,14 @@ def test_bad_input_comes_back_from_a_pod_and_is_not_tried_again(cluster, tmp_pat
     before = len(cluster.kubelet.processes)
     wide = "--set", "body.radius=1", "--set", "scenes.train.kinds=home", "--set", "kubernetes.pods=1"
     refusal = cli(
-        "generate", "--preset", "smoke", "--workspace", cluster.volume / "wide", *wide, *cluster.settings, **options
+        "generate",
+        "--preset",
+        "smoke-point",
+        "--workspace",
+        cluster.volume / "wide",
+        *wide,
+        *cluster.settings,
+        **options,
     )
     assert "has no route" in refusal.stderr and len(cluster.kubelet.processes) == before + 1
 
@@ -139,7 +146,7 @@ def test_smoke_completes_on_two_nodes_though_a_rank_is_killed_and_the_flow_resta
     ]
     assert len(ranks) == 4 and all(node.startswith("a100") for node in ranks)
     summary = json.loads((workspace / "summary.json").read_text())
-    assert summary["registry"]["promoted"] and summary["triton"]["episodes"] == 6
+    assert summary["registry"]["promoted"] and summary["triton"]["same_as_in_process"] == 6
 
     assert start(cluster, log, "export", "--target", "jetson", "--build", *common).wait() == 0, log.read_text()
     assert {node for name, node in kubelet.placed.items() if name.startswith("engines")} == {"jetson"}

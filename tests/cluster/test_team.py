@@ -44,7 +44,7 @@ def deployed(tracking, running, answers, until, tmp_path_factory):
     options = {"env": environment | {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_LOGGING_LEVEL": "INFO"}, "cwd": home}
 
     def launch(name, **parameters):
-        given = json.dumps({"preset": "smoke", "workspace": "smoke"} | parameters)
+        given = json.dumps({"preset": "smoke-point", "workspace": "smoke"} | parameters)
         run(
             "prefect",
             "deployment",
@@ -154,7 +154,7 @@ def test_of_promotions_at_once_the_best_is_champion_and_rollback_retraces_them(t
 
 def test_an_mlflow_outage_during_training_loses_no_checkpoint(tracking, until, cli, tmp_path):
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking.url, "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
-    command = "run", "--preset", "smoke", "--workspace", tmp_path, "--set", "registry.name=outage"
+    command = "run", "--preset", "smoke-point", "--workspace", tmp_path, "--set", "registry.name=outage"
     flow = subprocess.Popen(
         [sys.executable, "-m", "wayforge_flows", *command], env=environment, stderr=subprocess.PIPE, text=True
     )
@@ -171,7 +171,7 @@ def test_an_mlflow_outage_during_training_loses_no_checkpoint(tracking, until, c
 def test_a_second_clone_pulls_from_s3_and_has_nothing_to_reproduce(last, s3, cli, tmp_path):
     first, second, git = tmp_path / "first", tmp_path / "second", ("git", "-c", "user.name=a", "-c", "user.email=a@b.c")
     run("git", "clone", "-q", ROOT, first)
-    (first / "params.yaml").write_text("preset: smoke\n")
+    (first / "params.yaml").write_text("preset: smoke-point\n")
     cli("share", f"s3://team/{last}", "--endpoint", s3.url, cwd=first)
     run("dvc", "repro", last, cwd=first)
     run("dvc", "push", last, "--with-deps", cwd=first)
@@ -187,6 +187,6 @@ def test_a_second_clone_pulls_from_s3_and_has_nothing_to_reproduce(last, s3, cli
 
 def test_shards_from_one_worker_and_from_eight_are_identical(tmp_path):
     for workers in (1, 8):
-        config = load_config("smoke", overrides=[f"workers={workers}", "generate.episodes_a_shard=4"])[0]
+        config = load_config("smoke-point", overrides=[f"workers={workers}", "generate.episodes_a_shard=4"])[0]
         made = execute(Generate(config, tmp_path / str(workers)))
     assert made["content"] == content(tmp_path / "1/dataset") and Generate(config, tmp_path).plan() > 8

@@ -127,7 +127,7 @@ def test_validation_names_the_episode_of_each_fault_and_keeps_training_from_star
         "speed limit": spoil(copy, 2, "action", 150, [[9, 0, 0, 1, 0]] * 5),
     }
     pq.write_table(pq.read_table(schema.data_file(copy, 3)).drop(["action"]), schema.data_file(copy, 3))
-    lines = cli("train", "--preset", "smoke", "--workspace", tmp_path, status=2).stderr.splitlines()
+    lines = cli("train", "--preset", "smoke-point", "--workspace", tmp_path, status=2).stderr.splitlines()
     for fault, episode in faults.items():
         assert any(fault in line and line.endswith(f"episodes {episode}.") for line in lines), (fault, lines)
     assert any("episodes 24 to 31" in line and "column action" in line for line in lines)
@@ -142,7 +142,7 @@ def test_one_scene_under_two_names_is_a_leak(tmp_path):
         f"scenes.train={{generated: 0, imported: [{tmp_path}/first]}}",
         f"scenes.validation.imported=[{tmp_path}/second]",
     ]
-    config = load_config("smoke", overrides=sets)[0]
+    config = load_config("smoke-point", overrides=sets)[0]
     execute(Generate(config, tmp_path))
     with pytest.raises(InputError, match=r"two splits.*first in train \(episodes 0, 1.*second in validation"):
         execute(Validate(config, tmp_path))

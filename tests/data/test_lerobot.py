@@ -31,7 +31,7 @@ def test_stock_lerobot_reads_what_we_do(task, dataset, tmp_path):
     instruction = "Go to the goal point."
     if task == "traverse":
         small = ["task=traverse", "humanoid.physics=false", "scenes.train.generated=3", "generate.episodes_a_shard=2"]
-        execute(Generate(load_config("smoke", overrides=small)[0], tmp_path))
+        execute(Generate(load_config("smoke-point", overrides=small)[0], tmp_path))
         dataset = tmp_path / "dataset"
         instruction = json.loads(pd.read_parquet(dataset / "meta/attempts.parquet").episode[4])["instruction"]
     frames = Frames(dataset, [2])

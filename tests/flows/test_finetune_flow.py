@@ -16,7 +16,7 @@ def test_a_reference_checkpoint_is_fine_tuned_and_gated_on_recordings_and_one_si
     run("data", "simulate", "--robot", "wheeled", "--out", "logs", "--recordings", 3, "--seconds", 30)
     run("data", "import", "logs", "--out", "real")
     config = {
-        "preset": "smoke",
+        "preset": "smoke-point",
         "robot": "real/robot.yaml",
         "scenes": {"site": "site"},
         "sft": {"init": str(references["laptop"]), "datasets": {"real": 1}, "noise": {"degraded": 0.5}},
@@ -28,9 +28,9 @@ def test_a_reference_checkpoint_is_fine_tuned_and_gated_on_recordings_and_one_si
     assert "max_waypoint_error" in run(*command, "--set", "registry.max_waypoint_error=0.001").stdout
     assert "was promoted" in run(*command).stdout
 
-    summary = json.loads((tmp_path / "runs/smoke/summary.json").read_text())
+    summary = json.loads((tmp_path / "runs/smoke-point/summary.json").read_text())
     assert summary["evaluation"]["point"]["split_by"] == "region" and len(summary["robustness"]) == 13
-    assert "split is by region" in (tmp_path / "runs/smoke/report.html").read_text()
+    assert "split is by region" in (tmp_path / "runs/smoke-point/report.html").read_text()
     for logs in ("real", "logs/drive-2.mcap"):
         score = json.loads(run("evaluate", "--policy", summary["policy"], "--logs", logs, "--json").stdout)
         assert score["waypoint_error"] == pytest.approx(summary["logs"]["waypoint_error"], rel=0.1)

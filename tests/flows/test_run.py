@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
+from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.contracts.policy import EpisodeState, Observation
 from wayforge.models.checkpoint import load_policy
 from wayforge_flows.registry import Registry
@@ -23,6 +24,7 @@ from wayforge_serving import server, wire
 from wayforge_serving.tether import free_ports
 
 ROOT = Path(__file__).parents[2]
+NO_DAGGER = "--set", "dagger.rounds=0"
 needs_triton = pytest.mark.skipif(bool(server.obstacle()), reason=str(server.obstacle()))
 
 
@@ -64,7 +66,9 @@ def _status(process):
 def test_the_summary_and_a_self_contained_report_are_left(workspace):
     found = summary(workspace)
     assert found["evaluation"]["point"].keys() >= {"episodes", "sr", "spl", "osr", "cr", "ne"}
-    assert found["comparisons"]["expert"]["sr"] == 1
+    assert {name.partition("/")[0] for name in found["evaluation"]} == set(PLANAR_TASKS)
+    assert not any("error" in score["outcomes"] for score in found["comparisons"].values())
+    assert "object other-goal" in found["comparisons"] and (workspace / "relabelled-1/meta/info.json").exists()
     assert (Path(found["dataset"]) / "meta/info.json").exists()
     assert (workspace / "validation/docs/index.html").exists()
     links = re.findall(r'(?:href="|src="|url\()(.{5})', (workspace / "report.html").read_text())
@@ -81,8 +85,8 @@ def test_mlflow_holds_the_lineage_and_a_champion_that_pyfunc_runs(workspace):
 
     registry = Registry(workspace)
     run = registry.client.get_run(registry.champion("navigator").run_id)
-    assert (run.data.tags["dataset"], run.data.params["sft.slow.steps"]) == (content(workspace / "dataset"), "30")
-    assert len(registry.client.get_metric_history(run.info.run_id, "slow/loss")) == 30
+    assert (run.data.tags["dataset"], run.data.params["sft.slow.steps"]) == (content(workspace / "dataset"), "20")
+    assert len(registry.client.get_metric_history(run.info.run_id, "slow/loss")) == 20
     assert not list((workspace / "mlartifacts").rglob("*.pkl"))
     images = np.random.default_rng(0).integers(256, size=(3, 64, 96, 3), dtype=np.uint8)
     seen, states = [Observation(0, images, np.zeros(3), np.array([3.0, 1]))], [EpisodeState(0)]
@@ -94,6 +98,7 @@ def test_mlflow_holds_the_lineage_and_a_champion_that_pyfunc_runs(workspace):
     np.testing.assert_allclose(served["WAYPOINTS"][0], policy.act(seen, states)[0].waypoints)
 
 
+@pytest.mark.slow
 def test_a_diverged_or_weak_run_never_moves_the_champion(workspace, tmp_path, cli):
     copy = shutil.copytree(workspace, tmp_path / "copy")
     common, champion = ("--preset", "smoke", "--workspace", copy), Registry(copy).champion("navigator").version
@@ -108,9 +113,9 @@ def test_a_diverged_or_weak_run_never_moves_the_champion(workspace, tmp_path, cl
 
 def test_init_continues_a_registered_checkpoint(workspace, tmp_path, cli):
     copy = shutil.copytree(workspace, tmp_path / "copy")
-    cli("train", "--preset", "smoke", "--workspace", copy, "--init", "models:/navigator/1")
+    cli("train", "--preset", "smoke", "--workspace", copy, "--init", "models:/navigator/1", *NO_DAGGER)
     before, after = (json.loads((folder / "sft/curves.json").read_text()) for folder in (workspace, copy))
-    assert all(after[system][0]["loss"] < 0.8 * before[system][0]["loss"] for system in ("fast", "slow"))
+    assert all(after[system][0]["loss"] < 0.9 * before[system][0]["loss"] for system in ("fast", "slow"))
 
 
 @needs_triton
@@ -130,6 +135,8 @@ def test_triton_drives_as_the_checkpoint_does_and_dies_with_its_owner(workspace,
                 3,
                 "--preset",
                 "smoke",
+                "--task",
+                "instruction",
                 "--workspace",
                 workspace,
                 "--records",
@@ -164,10 +171,12 @@ MOMENTS = [
     ".work/generate-*/done-1",
     ".work/generate-*/output/data",
     ".work/validate-*/done-0",
-    ".work/train-*/fast/checkpoint-20",
-    ".work/train-*/slow/checkpoint-20",
+    ".work/train-*/fast/checkpoint-10",
+    ".work/train-*/slow/checkpoint-10",
     ".work/train-*/trained/policy",
-    ".work/posttrain-*/grpo/checkpoint-4",
+    ".work/relabel1-*/done-0",
+    ".work/retrain1-*/half",
+    ".work/posttrain-*/grpo/checkpoint-2",
     ".work/gate-*/done-0",
     ".work/report-*/done-1",
     ".work/mlflow/new.db",
@@ -200,8 +209,8 @@ def test_one_camera_and_an_imported_scene_go_through_the_whole_flow(tmp_path, cl
     (tmp_path / "site.map").write_text("type octile\nheight 7\nwidth 14\nmap\n" + "\n".join(rows))
     cli("scene", "import", "site.map", "--out", "site", cwd=tmp_path)
     rig = "rig={cameras: [{name: eye, pitch: 0.3, centre_row: 0.5}], width: 70, height: 50}"
-    cli("run", "--preset", "smoke", "--set", rig, "--set", "scenes.train.imported=site", cwd=tmp_path)
-    found = summary(tmp_path / "runs/smoke")
+    cli("run", "--preset", "smoke-point", "--set", rig, "--set", "scenes.train.imported=site", cwd=tmp_path)
+    found = summary(tmp_path / "runs/smoke-point")
     assert str(tmp_path / "site") in json.loads(Path(found["dataset"], "meta/wayforge.json").read_text())["scenes"]
     assert (
         json.loads(

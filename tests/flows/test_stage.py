@@ -13,17 +13,19 @@ from wayforge_flows.workspace import claimed
 
 def test_reuse_follows_the_config_and_the_content(smoke, dataset, tmp_path):
     shutil.copytree(dataset, tmp_path / "dataset")
-    assert execute(Generate(load_config("smoke", overrides=["sft.slow.steps=1"])[0], tmp_path))["reused"]
+    assert execute(Generate(load_config("smoke-point", overrides=["sft.slow.steps=1"])[0], tmp_path))["reused"]
     next((tmp_path / "dataset").rglob("*.parquet")).unlink()
     assert not execute(Generate(smoke, tmp_path))["reused"]
     assert content(tmp_path / "dataset") == content(dataset)
-    assert not execute(Generate(load_config("smoke", overrides=["seed=1"])[0], tmp_path))["reused"]
+    assert not execute(Generate(load_config("smoke-point", overrides=["seed=1"])[0], tmp_path))["reused"]
 
 
 def test_a_stage_that_fails_leaves_the_earlier_output(dataset, tmp_path):
     shutil.copytree(dataset, tmp_path / "dataset")
     with pytest.raises(InputError, match="no route"):
-        execute(Generate(load_config("smoke", overrides=["body.radius=1", "scenes.train.kinds=home"])[0], tmp_path))
+        execute(
+            Generate(load_config("smoke-point", overrides=["body.radius=1", "scenes.train.kinds=home"])[0], tmp_path)
+        )
     assert content(tmp_path / "dataset") == content(dataset)
 
 
@@ -36,7 +38,7 @@ def test_a_users_own_folder_is_never_replaced(smoke, tmp_path):
 
 def test_a_second_run_in_one_workspace_is_turned_away(tmp_path, cli):
     with claimed(tmp_path):
-        assert "another run" in cli("generate", "--preset", "smoke", "--workspace", tmp_path, status=2).stderr
+        assert "another run" in cli("generate", "--preset", "smoke-point", "--workspace", tmp_path, status=2).stderr
 
 
 @pytest.mark.parametrize(

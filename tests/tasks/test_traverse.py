@@ -22,7 +22,7 @@ KINEMATIC = Humanoid(physics=False)
 
 @pytest.fixture(scope="module")
 def episodes():
-    return draw_episodes(SceneSet(generated=30).sources("validation", 5), 90, 0, BODY, task="traverse")
+    return draw_episodes(SceneSet(generated=30).sources("validation", 5), 90, 0, BODY, case="traverse")
 
 
 def outline(obstacle):

@@ -39,7 +39,7 @@ def drive(policy, dataset):
         ("default", "default", 0, 30),
         ("qwen", "qwen", 0, 20),
         ("qwen", "qwen", 4, 20),
-        ("smolvlm", "default", 4, 6),
+        pytest.param("smolvlm", "default", 4, 6, marks=pytest.mark.slow),
         pytest.param("default", "smolvlm", 4, 10, marks=pytest.mark.slow),
     ],
 )
@@ -127,7 +127,9 @@ def test_a_run_cut_off_while_saving_resumes_to_the_same_weights(new_policy, data
 def test_remembered_views_and_poses_are_in_training_what_they_are_on_a_robot(dataset, monkeypatch):
     frames, config = Frames(dataset, [0]), SlowFastConfig(fast={"memory": [0.5, 1.5]})
     policy, state, given = SlowFastPolicy(config, frames.rig, frames.description.body), EpisodeState(0), []
-    monkeypatch.setattr(policy.fast, "steer", lambda own: given.append(own) or ([None], [None]))
+    monkeypatch.setattr(
+        policy.fast, "steer", lambda own: given.append(own) or (np.zeros((1, 5, 3)), np.zeros((1, 1, 5), bool))
+    )
     for row in range(6):
         seen = Observation(row / 2, frames.images(np.array(row)), frames["observation.state"][row], np.ones(2))
         policy.act([seen], [state])

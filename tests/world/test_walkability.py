@@ -10,7 +10,14 @@ from wayforge.world.sources import open_scene
 from wayforge.world.walkability import CLEARANCE_CAP
 
 seeds = st.integers(0, 10_000)
-FINGERPRINTS = ["da123dfffaaa0e62", "0ea277ca31af13ce", "2796c98ab68263b7", "2cd1a12d14d8e279"]
+FINGERPRINTS = [
+    "da123dfffaaa0e62",
+    "0ea277ca31af13ce",
+    "2796c98ab68263b7",
+    "2cd1a12d14d8e279",
+    "2f2deb0727a30cdf",
+    "436cf86dd6b7441f",
+]
 
 
 @given(seeds)

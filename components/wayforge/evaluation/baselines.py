@@ -68,7 +68,7 @@ class ShuffledImages(NoPixel):
 
 
 def told_otherwise(episodes: Sequence[Episode]) -> list[Episode]:
-    """Each with the words for another goal: its own `other`, or else the instruction of an episode far down the list."""
+    """Each with the words for another goal: its own `other`, or else the instruction of an episode far from it."""
     return [
         replace(own, instruction=own.other or episodes[number - len(episodes) // 2].instruction)
         for number, own in enumerate(episodes)

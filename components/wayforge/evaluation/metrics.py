@@ -24,7 +24,7 @@ def normal(values: list[float]) -> tuple[float, float]:
 
 
 def summarise(records: list[dict]) -> dict:
-    """Rates with Wilson intervals, and SPL and NE with normal ones. Episodes are also scored by obstacle, or by group."""
+    """Rates with Wilson intervals, and SPL and NE with normal ones. Also by obstacle, or by group."""
     outcomes = [record["outcome"] for record in records]
     score = _scores(records) | {"outcomes": {outcome: outcomes.count(outcome) for outcome in sorted(set(outcomes))}}
     if "kinds" not in records[0]:

@@ -43,15 +43,15 @@ class ColumnNet(nn.Module):
 
     def __init__(self, image_height: int, wide: bool = False) -> None:
         super().__init__()
-        rows, self.features = -(-(image_height // 4) // 4), FEATURES[wide]
-        middle, deep, tall, reach = (64, 96, 192, 2) if wide else (48, 64, 128, 1)
+        rows, self.features = -(-(image_height // 4) // (8 if wide else 4)), FEATURES[wide]
+        deep, tall, reach = (96, 192, 2) if wide else (64, 128, 1)
         self.trunk = nn.Sequential(
             _convolution(3, 32, 4, 4, 0),
-            _convolution(32, middle, 3, (2, 1 + wide), 1),
-            _convolution(middle, middle, 3, 1, 1),
-            _convolution(middle, deep, 3, (2, 1), 1),
-            *([_convolution(deep, deep, 3, 1, 1)] if wide else ()),
-            _convolution(deep, tall, (rows, 1), 1, 0),
+            _convolution(32, 48, 3, (2, 1 + wide), 1),
+            _convolution(48, 48, 3, 1, 1),
+            _convolution(48, deep, 3, (2, 1), 1),
+            *([_convolution(deep, 128, 3, (2, 1), 1)] if wide else ()),
+            _convolution(128 if wide else deep, tall, (rows, 1), 1, 0),
         )
         self.context = _convolution(tall, tall, (1, 1 + 2 * reach), 1, (0, reach))
         self.out = nn.Sequential(nn.Linear(tall, self.features), nn.LayerNorm(self.features))

@@ -64,7 +64,7 @@ def describe(site: Site, route: Route, ends: list[float], yaw: float, rng: np.ra
         pose, final = np.array([*here, bearing(there - here)]), number == len(ends) - 1
         walk = pick(_WALKS, rng).format(metres(float(np.linalg.norm(there - here))))
         if rooms[number] != rooms[number + 1] >= 0:
-            door = route.at(doors[doors < last][-1])
+            door = route.at(doors[doors < last + _PAST][-1])
             wide = site.grid.clearance(door[None, :2])[0] > 0.65
             walk += f" {_DOORS[1] if wide else pick(_DOORS[::2], rng)}"
             walk += f" into the {site.scene.rooms[rooms[number + 1]].name}" * (rng.random() < 0.6)

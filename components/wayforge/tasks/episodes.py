@@ -9,12 +9,13 @@ from wayforge.tasks.site import Site
 from wayforge.tasks.task import Episode
 from wayforge.world.procedural.kinds import OUTDOORS, is_generated, region_of
 
+_PATIENCE = 12, 1  # draws, of which point goal's is already exhaustive
+
 
 def suits(site: Site, case: str) -> bool:
-    if is_generated(region_of(site.source)[0]) or case == "point":
-        if site.scene.outdoors != (CASES[case].kinds[0] in OUTDOORS):
-            return False
-    return not task_class(case).unsuited(site, case)
+    particular = is_generated(region_of(site.source)[0]) or case == "point"
+    misplaced = particular and site.scene.outdoors != (CASES[case].kinds[0] in OUTDOORS)
+    return not (misplaced or task_class(case).unsuited(site, case))
 
 
 def mixed_episodes(site: Site, visits: range, seed: int, shares: Mapping[str, float]) -> list[Episode]:
@@ -34,7 +35,8 @@ def sample_episodes(site: Site, numbers: range, seed: int, case: str = "point") 
     if lack := task.unsuited(site, case):
         raise InputError(f"{site.source} cannot host {case}: it lacks {lack}. See docs/tasks.md.")
     for number in numbers:
-        if not (episode := task.sample(site, case, number, seed)):
+        attempts = (task.sample(site, case, number, seed + more * 2**40) for more in range(_PATIENCE[case == "point"]))
+        if not (episode := next(filter(None, attempts), None)):
             wanted = (
                 "route of 3 to 20 m that bends round an obstacle"
                 if case == "point"

@@ -146,9 +146,10 @@ def _walk(site: Site, start: np.ndarray, rng: np.random.Generator, lengths: tupl
     places, _ = field.nodes()
     for end in places[rng.integers(len(places), size=6 * bool(len(places)))]:
         points, arrives = field.descend(end, lengths[1])
-        if arrives and len(points) * SPACING > lengths[0] and np.linalg.norm(points - start[:2], axis=1).min() > 1.1:
-            if site.holds(points).all() and site.grid.clearance(end[None])[0] > people.RADIUS + 0.1:
-                return Route(points[::-1])
+        long = arrives and len(points) * SPACING > lengths[0]
+        open_ = site.holds(points).all() and site.grid.clearance(end[None])[0] > people.RADIUS + 0.1
+        if long and open_ and np.linalg.norm(points - start[:2], axis=1).min() > 1.1:
+            return Route(points[::-1])
     return None
 
 

@@ -88,7 +88,7 @@ class RouteFollowing(Task):
 def _primitive(site: Site, case: str, rng: np.random.Generator) -> Episode | None:
     start = stand(site, rng)
     assert start is not None
-    pose, corners, sentences = start.copy(), [start[:2]], []
+    pose, corners, sentences = start.copy(), [start[:2]], list[str]()
     for degrees in rng.choice(list(_TURNS), rng.integers(1, 3)):
         length, pose[2] = int(rng.integers(2, 5)), pose[2] + np.radians(degrees)
         pose[:2] = to_world(pose, np.array([length, 0.0]))

@@ -54,7 +54,9 @@ class ObjectGoal(Task):
         length = geodesic(site, start, place)
         if not least <= length <= most or (case == "object" and length > 1.5 * gaps[subject]):
             return None
-        others = [own for own in plain if all(gap_between(objects[own], objects[one]) > 1.5 for one in matches)]
+        others = [
+            own for own in plain.tolist() if all(gap_between(objects[own], objects[one]) > 1.5 for one in matches)
+        ]
         others = others or [own for own, item in enumerate(objects) if speakable(item) and own not in matches]
         other = called(objects[rng.choice(others)]) if others else "piano"
         ask = naming.pick(_ASKS, rng)

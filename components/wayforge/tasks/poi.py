@@ -1,4 +1,4 @@
-"""POI goal (ABot-N1 4.2.2 and 5.2): read a shop's sign and stop within 2 m of its entrance, or say that it is absent."""
+"""POI goal (ABot-N1 4.2.2 and 5.2): read a shop's sign and stop within 2 m of its entrance, or say it is absent."""
 
 import math
 from functools import cached_property

@@ -124,9 +124,9 @@ class Task(ABC):
         route, arrives = self.expert.route(pose, self.expert.look_ahead)
         most = np.inf
         for crosswalk in self.site.scene.crosswalks:
-            if signals.red_for(crosswalk, self.clock) >= 0 and not signals.within(crosswalk, pose):
-                if signals.within(crosswalk, route).any():
-                    most = min(most, signals.within(crosswalk, route, self.site.body.radius + _KERB).argmax() * SPACING)
+            red = signals.red_for(crosswalk, self.clock) >= 0
+            if red and not signals.within(crosswalk, pose) and signals.within(crosswalk, route).any():
+                most = min(most, signals.within(crosswalk, route, self.site.body.radius + _KERB).argmax() * SPACING)
         return self.expert.along(pose, route, arrives, eyes, most)
 
     def cue(self, pose: np.ndarray) -> Cue:
@@ -174,7 +174,7 @@ def refused(ending: Ending) -> dict:
 
 
 def stand(
-    site: Site, rng: np.random.Generator, near: np.ndarray | None = None, within: tuple = ()
+    site: Site, rng: np.random.Generator, near: np.ndarray | None = None, within: tuple[float, float] = (0, 0)
 ) -> np.ndarray | None:
     """A pose with a random heading; anywhere, or at a distance `within` a range from a point."""
     if near is None:

@@ -44,6 +44,8 @@ class SftConfig(Settings):
     questions: str | None = None
     """A file of your own video questions, which the whole-body model also learns to answer."""
     noise: Noise = Noise()
+    muon: bool = False
+    """Train the tiny slow-fast model by Muon in place of AdamW, unless its batch is split."""
     init: str | None = None
     """A checkpoint folder or `models:/` URI to continue from. Its own model config is used."""
     new_cameras: bool = False

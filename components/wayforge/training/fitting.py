@@ -37,30 +37,9 @@ class _Trainer(Trainer):
         )
 
 
-class _MuonAndAdam(torch.optim.Optimizer):
-    """Muon for the matrices of linear layers and AdamW for all else, over one state."""
-
-    def __init__(self, module: nn.Module, rate: float, decay: float) -> None:
-        layers = (
-            layer for name, layer in module.named_modules() if isinstance(layer, nn.Linear) and "head" not in name
-        )
-        matrices = dict.fromkeys(layer.weight for layer in layers)
-        rest = [parameter for parameter in module.parameters() if parameter not in matrices]
-        self._parts = (
-            torch.optim.Muon(list(matrices), rate, decay, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, rate, (0.9, 0.98), weight_decay=decay, foreach=True),
-        )
-        super().__init__([part.param_groups[0] for part in self._parts], {})
-
-    def step(self, closure: Any = None) -> Any:
-        for part, group in zip(self._parts, self.param_groups, strict=True):
-            part.param_groups, part.state = [group], self.state
-            part.step()
-
-
 def fit(
     module: nn.Module, name: str, schedule: Schedule, collate: Collate, session: Session,
-    pretrained: tuple[Any, list[int]] | None = None, muon: bool = False,
+    pretrained: tuple[Any, list[int]] | None = None, muon: tuple[type, ...] = (),
 ) -> list[dict]:  # fmt: skip
     """Returns the curves. `pretrained` is the part that LoRA adapts if the schedule has a rank, and its new tokens."""
     if not schedule.steps:
@@ -71,9 +50,7 @@ def fit(
         else None
     )
     arguments = TrainingArguments(**session.arguments(name, schedule), train_sampling_strategy="sequential")
-    optimiser = (
-        _MuonAndAdam(module.to(session.device), schedule.learning_rate, arguments.weight_decay) if muon else None
-    )
+    optimiser = session.optimiser(module, schedule, muon)
     curves = session.train(_Trainer(module, arguments, collate, positions(schedule), optimizers=(optimiser, None)))
     if adapted:
         adapted.merge_and_unload()

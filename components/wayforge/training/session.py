@@ -16,8 +16,9 @@ from transformers import PreTrainedModel, PrinterCallback, TrainerCallback
 
 from wayforge.models.columns import ColumnConfig
 from wayforge.training.config import Schedule
+from wayforge.training.muon import MuonAndAdam
 
-_WHOLE = "whole"
+_WHOLE, _DECAY = "whole", 0.02
 _BUCKET = 2**25  # numbers that ranks exchange at once
 
 
@@ -54,7 +55,7 @@ class Session:
             "learning_rate": schedule.learning_rate,
             "lr_scheduler_type": "linear",
             "warmup_steps": schedule.steps // 30,
-            "weight_decay": 0.02,
+            "weight_decay": _DECAY,
             "adam_beta2": 0.98,
             "seed": self.seed,
             "use_cpu": self.device == "cpu",
@@ -69,6 +70,11 @@ class Session:
             "disable_tqdm": True,
             "report_to": "none",
         }
+
+    def optimiser(self, module: Any, schedule: Schedule, kinds: tuple[type, ...]) -> MuonAndAdam | None:
+        """Muon for those kinds of layer, or None for AdamW. It needs whole matrices, which ZeRO cuts up."""
+        whole = kinds and schedule.lanes == 1
+        return MuonAndAdam(module.to(self.device), schedule.learning_rate, _DECAY, kinds) if whole else None
 
     def train(self, trainer: Any) -> list[dict]:
         """Train from the newest checkpoint that was saved whole, and return the logged curves.

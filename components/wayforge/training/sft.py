@@ -28,6 +28,7 @@ from wayforge.training.fitting import fit
 from wayforge.training.session import Session, lora, settled
 
 _PARTS = 3
+_MATRICES = torch.nn.Linear, torch.nn.Conv2d
 
 
 def _batches(
@@ -79,7 +80,8 @@ def train_fast(
     if isinstance(encoder, VlmEncoder):
         pretrained = encoder.vlm, encoder.backbone.tokenizer.convert_tokens_to_ids(encoder.vocabulary.tokens)
     collate = _batches(policy, datasets, config, session.seed, config.fast.lanes, encode)
-    return fit(policy.fast, "fast", config.fast, collate, session, pretrained)
+    muon = _MATRICES * (config.muon and isinstance(encoder, LightEncoder))
+    return fit(policy.fast, "fast", config.fast, collate, session, pretrained, muon)
 
 
 def share_front_end(policy: SlowFastPolicy) -> None:
@@ -97,7 +99,8 @@ class _SlowTrainer(SFTTrainer):
         self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any
     ) -> torch.Tensor:
         parts = _by_length(inputs) if "focus" in inputs else [inputs]
-        return sum(_answer_loss(model, part) for part in parts) / (ANSWER_LENGTH * len(inputs["labels"]))
+        losses = torch.stack([_answer_loss(model, part) for part in parts])
+        return losses.sum() / (ANSWER_LENGTH * len(inputs["labels"]))
 
 
 def _answer_loss(model: Any, inputs: Encoded) -> torch.Tensor:
@@ -153,6 +156,7 @@ def train_slow(
         return []
     backbone, rank = policy.slow.backbone, config.slow.lora_rank
     tokens = backbone.tokenizer.convert_tokens_to_ids(policy.slow.vocabulary.tokens)
+    muon = _MATRICES * (config.muon and backbone.is_tiny and not rank)
     trainer = _SlowTrainer(
         settled(backbone.model),
         SFTConfig(
@@ -172,6 +176,7 @@ def train_slow(
         ),
         positions(config.slow),
         processing_class=backbone.processor,
+        optimizers=(session.optimiser(backbone.model, config.slow, muon), None),
         peft_config=lora(rank, backbone.model, tokens) if rank else None,
     )
     trainer.model_accepts_loss_kwargs = False

@@ -61,7 +61,7 @@ def train_whole_body(
 
     collate = batches(policy.rig, "traverse", datasets, session.seed, config.whole_body.lanes, encode, upsampling)
     adapted = None if model.backbone.is_tiny else (model.vlm, model.asked.tolist() + model.answers.tolist())
-    muon = model.backbone.is_tiny and config.whole_body.lanes == 1  # it needs whole matrices, which ZeRO cuts up
+    muon = (torch.nn.Linear,) * model.backbone.is_tiny
     return fit(model, "whole_body", config.whole_body, collate, session, adapted, muon)
 
 

@@ -10,7 +10,7 @@ GRACE = 1.5  # s after the change to red, within which a robot could not have st
 
 def red_for(crosswalk: Crosswalk, clock: np.ndarray | float) -> np.ndarray:
     """The seconds for which its signal has been red; negative while it is green."""
-    return (clock + crosswalk.phase * CYCLE) % CYCLE - (CYCLE - RED)
+    return np.add(clock, crosswalk.phase * CYCLE) % CYCLE - (CYCLE - RED)
 
 
 def within(crosswalk: Crosswalk, points: np.ndarray, margin: float = 0.0) -> np.ndarray:

@@ -34,7 +34,7 @@ def stock_twin(grouped: GroupedGRPOTrainer, model: Any, batch: int) -> GRPOTrain
 
 
 def measure_grpo() -> list[dict]:
-    config, grpo = load_config("smoke")[0], GrpoConfig(steps=8)
+    config, grpo = load_config("smoke-point")[0], GrpoConfig(steps=8)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         execute(Generate(config, folder))

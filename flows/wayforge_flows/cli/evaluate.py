@@ -84,9 +84,8 @@ def evaluate(
         raise InputError(f"the task {task} has no case {case}. Its cases are: {', '.join(known[1:]) or 'none'}.")
     tasks, for_the_expert = _CONTROLS.get(control or "", ("traverse",)), control == "no-editing"
     if control and (task not in tasks or (policy == "expert") != for_the_expert):
-        raise InputError(
-            f"--control {control} is for {'the expert' if for_the_expert else 'a policy'} of the {' or '.join(tasks)} task."
-        )
+        subject = "the expert" if for_the_expert else "a policy"
+        raise InputError(f"--control {control} is for {subject} of the {' or '.join(tasks)} task.")
     policy, count = pin(policy, folder), episodes or settings.evaluate.episodes
     if logs:
         from wayforge_flows.logs import open_loop
@@ -122,7 +121,7 @@ def evaluate(
             f"warning: the policy raised in {len(errors)} episodes, which count as failures. The first: {errors[0]}",
             err=True,
         )
-    score = summarise(results) | conditions(settings) | {"task": task, "case": row}
+    score: dict = summarise(results) | conditions(settings) | {"task": task, "case": row}
     if slight := score.get("slight_detours"):
         typer.echo(f"warning: the scenes are so open that {slight} episodes have a detour of under 10%.", err=True)
     if as_json:

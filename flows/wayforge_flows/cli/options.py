@@ -9,7 +9,7 @@ from typer import Option
 Preset = Annotated[
     str | None,
     Option(
-        help="laptop by default; also smoke, multitask, finetune, smolvlm, humanoid, traverse, abot-n1, tango and others.",
+        help="laptop by default; also smoke, multitask, finetune, smolvlm, humanoid, abot-n1, tango and others.",
         show_default=False,
     ),
 ]

@@ -96,7 +96,7 @@ def _run_stages(
     from wayforge_flows.workspace import claimed
 
     settings, folder = load_config(preset, config, overrides, workspace)
-    stages = []
+    stages: list[Any] = []
     for name in names if settings.trains else names[-1:]:  # with no model, nothing before the last is of use
         module, kind = name.split(".")
         found = getattr(importlib.import_module(f"wayforge_flows.stages.{module}"), kind)

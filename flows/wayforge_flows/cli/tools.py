@@ -50,7 +50,7 @@ def doctor(
 @app.command(context_settings={"allow_extra_args": True})
 def bench(
     context: typer.Context,
-    name: Literal["render", "splats", "grpo", "pet", "tracker", "inference", "serve", "import"],
+    name: Literal["render", "splats", "generate", "grpo", "pet", "tracker", "inference", "serve", "import"],
     scenes: Annotated[
         list[Path] | None, typer.Option(metavar="PATH ...", help="Scene folders, meshes or splat files to draw.")
     ] = None,
@@ -72,6 +72,10 @@ def bench(
         from wayforge_flows.bench.splats import measure_splats
 
         cases = measure_splats([*(scenes or []), *map(Path, context.args)])
+    elif name == "generate":
+        from wayforge_flows.bench.generate import measure_generate
+
+        cases = measure_generate(overrides)
     elif name == "import":
         from wayforge_flows.bench.logs import measure_import
 

@@ -9,18 +9,19 @@ rig: # sharp enough to read a sign from 8 m
     - {name: right, yaw: -1.5708, centre_row: 0.375}
 body: {max_speed: 1.5, indoor_speed: 1.0}
 scenes:
-  train: {generated: 1400, kinds: [home, office, street, home, office, street, home, office, park, home, street]}
-generate: {episodes_a_scene: 1, episodes_an_imported_scene: 30, held_out_episodes: 24, episodes_a_shard: 11}
+  train: {generated: 880, kinds: [home, office, street, home, office, street, home, office, park, home, street]}
+generate: {episodes_a_scene: 1, episodes_an_imported_scene: 30, held_out_episodes: 11, episodes_a_shard: 11}
 model:
   speaks: true
   wide: true
   history: []
-  slow: {width: 160, layers: 4, revisit_grace: 9, retreat_penalty: 0.5}
+  slow: {width: 128, layers: 4, revisit_grace: 9, retreat_penalty: 0.5}
   fast: {width: 96}
 sft:
-  fast: {steps: 6000, batch: 48, learning_rate: 3.0e-3}
-  slow: {steps: 6000, batch: 96, learning_rate: 1.5e-3}
-dagger: {rounds: 1, scenes: 110}
+  muon: true
+  fast: {steps: 4500, batch: 32, learning_rate: 5.0e-3}
+  slow: {steps: 5000, batch: 64, learning_rate: 3.0e-3}
+dagger: {rounds: 1, scenes: 88}
 grpo: {steps: 100, held_out_prompts: 1500}
 evaluate: {episodes: 200, validation_episodes: 30, served_episodes: 14}
 registry: {name: multitask}

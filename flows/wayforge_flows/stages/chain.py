@@ -15,5 +15,5 @@ def stages_of(config: RunConfig) -> list[type[Stage]]:
     """Up to the registry. What follows depends on there being a champion."""
     if not config.trains:
         return [Generate, Validate, report_of(config)]
-    training = [Train, *dagger_stages(config), *[Posttrain] * config.planar]
+    training: list[type[Stage]] = [Train, *dagger_stages(config), *[Posttrain] * config.planar]
     return [Generate, Validate, *training, Gate, report_of(config), Register]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from wayforge.tasks.splits import SceneSet
 from wayforge.world.procedural.kinds import region_of
-from wayforge_flows.stage import Stage
+from wayforge_flows.stage import Needs, Stage
 from wayforge_flows.trial import robot_conditions
 
 SIMULATION = tuple(
@@ -23,7 +23,7 @@ def imported_files(*sets: SceneSet) -> list[Path]:
 
 class Generate(Stage):
     name, folder, needs_a_model = "generate", "dataset", False
-    needs = "renderer"
+    needs: ClassVar[Needs] = "renderer"
     sources = (*SIMULATION, "wayforge.data.writer", "wayforge.data.schema", "wayforge.data.attempts")
 
     def settings(self) -> Any:

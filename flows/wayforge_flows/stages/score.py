@@ -14,7 +14,7 @@ from wayforge_flows.logs import open_loop
 from wayforge_flows.stage import Stage
 from wayforge_flows.stages.dagger import imitator
 from wayforge_flows.stages.generate import SIMULATION, imported_files
-from wayforge_flows.stages.train import Posttrain, Train
+from wayforge_flows.stages.train import Posttrain
 from wayforge_flows.trial import Trial, sources_of, trials
 
 
@@ -136,9 +136,7 @@ class Gate(Scoring):
 def curves(stage: Stage) -> dict[str, list[dict]]:
     """Every training curve of the run, by name."""
     found: dict[str, list[dict]] = {}
-    for trainer in dict.fromkeys(
-        [Train, *map(imitator, range(stage.config.dagger.rounds)), *trainers(stage.config).values()]
-    ):
+    for trainer in [*map(imitator, range(stage.config.dagger.rounds)), *trainers(stage.config).values()]:
         stored = json.loads((stage.output_of(trainer) / "curves.json").read_bytes())
         found |= {f"{trainer.folder} {name}" if name in found else name: rows for name, rows in stored.items()}
     return found

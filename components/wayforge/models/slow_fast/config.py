@@ -56,7 +56,7 @@ class SlowFastConfig(Settings):
     speaks: bool = False
     """It takes the tasks that are given in words, as well as `point`."""
     wide: bool = False
-    """`tiny` gets a front end with five times the arithmetic, which can tell objects and read signs."""
+    """`tiny` gets a deeper front end for views about 192 pixels wide, which can tell objects and read signs."""
     history: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_VIEWS)], ...] = (3,)
     """How many decisions ago each remembered front view was taken."""
     trail: tuple[Annotated[int, Field(ge=1, le=REMEMBERED_DECISIONS)], ...] = (3, 8)

@@ -21,7 +21,7 @@ _Result = tuple[torch.Tensor, dict[str, torch.Tensor]]
 
 
 class Naming(nn.Module):
-    """Teaches the front end to say what each strip shows, which the slow system then builds on. Only training uses it."""
+    """Teaches the front end to say what each strip shows, which the slow system builds on. Only training uses it."""
 
     SIZE = 192
 
@@ -70,10 +70,10 @@ class FastSystem(nn.Module):
         self.graph = Graph(self, lambda **given: (self(**given)["action"],), not isinstance(self.encoder, VlmEncoder))
 
     def forward(
-        self, action: torch.Tensor | None = None, ranges: torch.Tensor | None = None, acting: torch.Tensor | None = None,
-        words: torch.Tensor | None = None, **prepared: torch.Tensor,
+        self, action: torch.Tensor | None = None, ranges: torch.Tensor | None = None,
+        acting: torch.Tensor | None = None, words: torch.Tensor | None = None, **prepared: torch.Tensor,
     ) -> dict[str, torch.Tensor]:  # fmt: skip
-        """`action` [B, HORIZON, 5]: x, y, sin, cos and the arrive logit (eq. 2); then that of clearance, if it speaks.
+        """`action` [B, HORIZON, 5]: x, y, sin, cos and the arrive logit (eq. 2); then clearance, if it speaks.
 
         Given labels, the losses instead. Rows that are not `acting` teach the front end alone.
         """

@@ -87,7 +87,7 @@ class SlowSystem:
             return self.schema.decode(continuation, given.tasks, np.isnan(given.prior[:, 0]), reluctance)
 
     def decide(self, given: SlowInput, reluctance: np.ndarray | float = 0.0) -> np.ndarray:
-        """Point goal's pixels [B, 3], decoded greedily within the schema. `reluctance` [B, directions] is taken from the logits."""
+        """Point goal's pixels [B, 3], as `Schema.decode` gives them, in one graph."""
         encoded = self._encode(given)
         reluctance = np.broadcast_to(reluctance, (len(given.goal), len(self._directions))).astype(np.float32)
         direction, row = (logits.argmax(1) for logits in self.graph(reluctance=reluctance, **encoded))

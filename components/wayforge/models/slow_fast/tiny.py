@@ -35,8 +35,10 @@ def _word_tokenizer(texts: Iterable[str]) -> Tokenizer:
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()])
     tokenizer.decoder, alphabet = decoders.Metaspace(), [chr(code) for code in range(33, 127)]
-    options = {"vocab_size": _WORDS, "special_tokens": SPECIAL, "initial_alphabet": alphabet, "show_progress": False}
-    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(**options))
+    trainer = trainers.BpeTrainer(
+        vocab_size=_WORDS, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
     return tokenizer
 
 

@@ -48,7 +48,8 @@ def shoot(mjcf: str | None, renderer: Renderer, views: Views, frames: np.ndarray
     """`photograph`, view by view, with the depth of the scene alone."""
     pictures, (figure, bodies) = renderer.render(views), _figure(mjcf)
     count = len(views.positions) // len(frames)
-    figure.draw(pictures, views, *(poses[:, bodies].repeat(count, 0) for poses in link_poses(mjcf, frames)))
+    positions, rotations = (poses[:, bodies].repeat(count, 0) for poses in link_poses(mjcf, frames))
+    figure.draw(pictures, views, positions, rotations)
     return pictures
 
 

@@ -44,7 +44,7 @@ def street_plan(rng: np.random.Generator) -> Plan:
     quiet = rng.random((2, 2)) < 0.15
     quiet.flat[rng.integers(4)] = True
     widths[quiet] = rng.integers(18, 25, quiet.sum()) - 2 * walk
-    blocks = rng.integers((20, 30, 20), (32, 46, 32), (2, 3)) + [walk, 2 * walk, walk]
+    blocks = rng.integers((20, 30, 20), (32, 46, 32), (2, 3)) + walk * np.array([1, 2, 1])
     edges = [np.cumsum([0, own[0], wide[0], own[1], wide[1], own[2]]) for own, wide in zip(blocks, widths, strict=True)]
     plan = Plan(np.full((edges[0][-1], edges[1][-1]), Use.SIDEWALK, np.uint8), [], [], [])
     for axis, street in sorted(np.ndindex(2, 2), key=lambda own: not quiet[own]):
@@ -78,7 +78,7 @@ def park_plan(rng: np.random.Generator) -> Plan:
     _lawn(uses[5:-5, 5:-5], rng, 2)
     depth = ndimage.distance_transform_edt(uses == Use.LAWN)
     x, y = np.ogrid[: uses.shape[0], : uses.shape[1]]
-    pond = np.unravel_index(depth.argmax(), depth.shape)
+    pond = divmod(depth.argmax(), uses.shape[1])
     uses[np.hypot(x - pond[0], y - pond[1]) < (depth.max() - 2) * rng.uniform(0, 1)] = Use.POND
     _dig(uses, rng)
     return Plan(uses, [], [], [])
@@ -111,8 +111,8 @@ def _dig(uses: np.ndarray, rng: np.random.Generator) -> None:
     """Works, each of which leaves at least 1.5 m to pass by."""
     for _ in range(rng.integers(2, 6)):
         size = rng.integers(3, 7, 2)
-        roomy = ndimage.minimum_filter(uses <= Use.PATH, size + [4, 4], mode="constant")
-        spots = np.argwhere(roomy & ndimage.minimum_filter(uses <= Use.PATH, size + [7, 7], mode="constant"))
+        roomy = ndimage.minimum_filter(uses <= Use.PATH, size + 4, mode="constant")
+        spots = np.argwhere(roomy & ndimage.minimum_filter(uses <= Use.PATH, size + 7, mode="constant"))
         if len(spots):
             corner = rng.choice(spots) - size // 2
             uses[_at((*corner, *(corner + size)))] = Use.WORKS

@@ -64,7 +64,7 @@ class _Town:
         covers = {Use.STRIPE: _PAINT}
         for use, (one, other, families, scale) in _GROUND.items():
             colour = np.transpose([one, other]) @ self.rng.dirichlet([1, 1]) * self.rng.uniform(0.95, 1.05, 3)
-            covers[use] = Material(tuple(colour), self.rng.choice(families.split()), self.rng.integers(8), scale)
+            covers[use] = Material(tuple(colour), self.rng.choice(families.split()), int(self.rng.integers(8)), scale)
         covers[Use.GAP] = covers[Use.LANE]
         for use in set(np.unique(self.plan.uses)) - {Use.BUILT}:
             for y0, x0, _, y1, x1, _ in merged((self.plan.uses == use)[None]) * CELL:
@@ -74,7 +74,8 @@ class _Town:
             for along in range(2, uses.shape[1] - 4, 8):
                 if (uses[(near + far) // 2, along : along + 4] == Use.LANE).all() and uses[near - 1, along] != Use.LANE:
                     x, y = ((near + far) * CELL / 2, (along + 2) * CELL)[:: 1 - 2 * axis]
-                    self.parts.box(x, y, *(0.15, 2.0)[:: 1 - 2 * axis], 0, 0.02, _PAINT)
+                    across, length = (0.15, 2.0)[:: 1 - 2 * axis]
+                    self.parts.box(x, y, across, length, 0, 0.02, _PAINT)
 
     def enclose(self) -> None:
         """A hedge or a wall all round, and a skyline beyond it."""
@@ -149,7 +150,7 @@ class _Town:
             for place in np.stack(
                 np.meshgrid([x.start + 0.5, x.stop - 0.5], [y.start + 0.5, y.stop - 0.5]), -1
             ).reshape(-1, 2):
-                self.parts.begin("cone", (*place * CELL, 0), 0.4, 0.4, "orange")
+                self.parts.begin("cone", (place[0] * CELL, place[1] * CELL, 0), 0.4, 0.4, "orange")
                 self.parts.box(0, 0, 0.4, 0.4, 0, 0.7, _ORANGE, rounded=True, taper=0.15)
         depth = ndimage.distance_transform_edt(uses <= Use.PATH)
         lawn = ndimage.distance_transform_edt(uses == Use.LAWN)
