@@ -9,7 +9,7 @@ import typer
 from wayforge.contracts.errors import InputError
 from wayforge_flows.cli.options import Json
 
-app = typer.Typer(help="Turn a robot's recordings into a dataset.", no_args_is_help=True)
+app = typer.Typer(help="Turn a robot's recordings into a dataset, or have a VLM annotate one.", no_args_is_help=True)
 
 
 @app.command("import")
@@ -78,3 +78,66 @@ def simulate(
             for number, scene in enumerate(scenes)
         )
     print(out)
+
+
+@app.command()
+def annotate(
+    dataset: Annotated[Path, typer.Argument(help="It is only read.")],
+    out: Annotated[Path, typer.Option(help="The dataset folder to write.")],
+    model: Annotated[str, typer.Option(help="A folder or a Hugging Face name; with --endpoint, its name there.")],
+    endpoint: Annotated[
+        str | None, typer.Option(help="An OpenAI-compatible URL, such as https://HOST/v1. Key: WAYFORGE_API_KEY.")
+    ] = None,
+    job: Annotated[
+        list[str] | None, typer.Option(help="filter, rewrite, align or flywheel, once for each. By default, rewrite.")
+    ] = None,
+    student: Annotated[str | None, typer.Option(help="The local model that the flywheel distils into.")] = None,
+    criteria: Annotated[str | None, typer.Option(help="Ends the sentence 'The scene must be dropped if'.")] = None,
+    cache: Annotated[Path | None, typer.Option(help="By default, annotation-cache beside --out.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as episodes=20 or rounds=3."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a dataset, with model-labelled text wherever that passes its check against the ground truth."""
+    from pydantic import ValidationError
+
+    from wayforge.annotation.annotator import annotate as run
+    from wayforge.annotation.config import AnnotationConfig
+    from wayforge.annotation.questions import Cache
+    from wayforge.settings import explain, read_yaml
+    from wayforge_flows.logs import check_and_preview
+
+    settings = {
+        key: read_yaml(value, f"--set {key}") for key, _, value in (own.partition("=") for own in overrides or ())
+    }
+    named = {"model": model, "endpoint": endpoint, "jobs": job, "student": student, "criteria": criteria}
+    settings |= {key: value for key, value in named.items() if value is not None}
+    try:
+        config = AnnotationConfig.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(f"{explain(error)} The settings are: {', '.join(AnnotationConfig.model_fields)}.") from None
+    answers = Cache(cache or out.parent / "annotation-cache", lambda said: typer.echo(said, err=True))
+    reports = run(dataset, out, config, answers, lambda folder: check_and_preview(folder, out))
+    if as_json:
+        print(json.dumps({"dataset": str(out), "jobs": reports, "asked": answers.asked, "cached": answers.recalled}))
+        return
+    for name, report in reports.items():
+        print(f"{name}: {_outcome(report)}")
+        for own in report.get("dropped", ()):
+            print(f"  {own['scene']}, with {own['episodes']} episodes: {own['reason']}")
+        for own in report.get("rounds", ()):
+            print(f"  {own['model']}: {_outcome(own)}")
+    print(f"Asked {answers.asked} questions, and found {answers.recalled} in {answers.folder}. Wrote {out}.")
+
+
+def _outcome(report: dict) -> str:
+    if "dropped" in report:
+        return f"dropped {len(report['dropped'])} of {report['asked']} scenes; {report['unclear']} unclear verdicts"
+    said = f"{report['accepted']} of {report['asked']} model-labelled"
+    if report.get("rejected"):
+        said += "; rejected: " + ", ".join(f"{count} {fault}" for fault, count in report["rejected"].items())
+    if report.get("agreement") is not None:
+        said += f"; {report['agreement']:.0%} of aligned frames are in their true step"
+    return said
