@@ -1,5 +1,6 @@
 import base64
 import json
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from types import SimpleNamespace
@@ -47,8 +48,9 @@ def server(monkeypatch):
             )
             self.send_response(status)
             self.send_header("Location", state.url + "/elsewhere")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            with suppress(ConnectionError):  # the client may have timed out
+                self.end_headers()
+                self.wfile.write(json.dumps(answer).encode())
 
         def log_message(self, *_):
             pass

@@ -13,7 +13,7 @@ Job = Literal["filter", "rewrite", "align", "flywheel"]
 class AnnotationConfig(Settings):
     model: str = Field(min_length=1)
     """Its name at the endpoint; or, without one, a folder or a Hugging Face name."""
-    jobs: tuple[Job, ...] = Field(default=("rewrite",), min_length=1)
+    jobs: tuple[Job, ...] = ("rewrite",)
     endpoint: str | None = None
     student: str | None = None
     """The local model that the flywheel distils into. Without an endpoint, `model` by default."""
