@@ -88,7 +88,7 @@ def _write_model(folder: Path, description: dict) -> None:
         strict=True,
     ):
         for name, (kind, dims) in ports.items():
-            optional = " optional: true" * (name in wire.OPTIONAL)
+            optional = " optional: true" * (role == "input" and name in wire.OPTIONAL)
             lines.append(f'{role} {{ name: "{name}" data_type: TYPE_{kind} dims: {dims}{optional} }}')
     lines.append(f'parameters {{ key: "wayforge" value {{ string_value: {json.dumps(json.dumps(description))} }} }}')
     (folder / "1").mkdir(parents=True)

@@ -237,7 +237,7 @@ def test_the_command_writes_a_dataset_that_validates_and_trains(cli, server, spo
     assert "Unknown key sedes" in cli(*command, "--set", "sedes=1", status=2).stderr
     printed = cli(*command, "--job", "align", "--job", "rewrite", "--job", "filter").stdout
     assert "dropped 1 of 2 scenes" in printed and "100% of aligned frames" in printed
-    smoke = "--preset", "smoke-multitask", "--workspace", tmp_path / "run"
+    smoke = "--preset", "smoke", "--workspace", tmp_path / "run"
     settings = f"sft.datasets={{{out}: 1}}", "sft.generated=0", "sft.fast.steps=2", "sft.slow.steps=2", "workers=1"
     settings += "scenes.train.generated=1", "scenes.train.kinds=[home]"
     for stage in ("generate", "validate", "train"):
