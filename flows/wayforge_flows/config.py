@@ -77,7 +77,7 @@ class EvaluateConfig(Settings):
     """Episodes stepped together."""
     served_episodes: PositiveInt = 24
     cases: tuple[CaseName, ...] = Field(default=tuple(CASES), min_length=1)
-    """For `multitask`: the report's rows, each of `episodes`. Those with a control also gate."""
+    """For `multitask`: the report's rows. Those with a control gate too; the others have a quarter of `episodes`."""
     videos: NonNegativeInt = 4
     """Of the G1, in its report."""
     stressed_episodes: NonNegativeInt = 0

@@ -17,6 +17,8 @@ from wayforge_flows.stages.generate import SIMULATION, imported_files
 from wayforge_flows.stages.train import Posttrain
 from wayforge_flows.trial import Trial, sources_of, trials
 
+_LESSER = 4  # times fewer episodes, for a case that has no control
+
 
 def trainers(config: RunConfig) -> dict[str, type[Stage]]:
     """The stages that leave a checkpoint, by its name."""
@@ -86,10 +88,10 @@ class Scoring(Stage):
     def trials_of(self, policy: str | Path, control: str | None = None, case: str | None = None) -> list[Trial]:
         """Of one case, or else of all that gate."""
         cases = [case] if case else [own for own in self.cases if CASES[own].control] or list(self.cases)
-        count = self.settings()[-1]
+        counts = {own: -(-self.settings()[-1] // (1 if CASES[own].control else _LESSER)) for own in cases}
         return [
             trial
-            for own in cases
+            for own, count in counts.items()
             for trial in trials(self.config, str(policy), self.cases[own], count, control, None, own)
         ]
 

@@ -14,6 +14,7 @@ from wayforge.models.sight import Sight
 from wayforge.models.slow_fast.answers import Answers, Schema
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.inputs import SlowInput
+from wayforge.models.slow_fast.smooth import smooth_bins
 from wayforge.models.slow_fast.tiny import LONGEST_TEXT, build_tiny
 from wayforge.models.slow_fast.vocabulary import OPENERS, Vocabulary, plain, task_token
 
@@ -31,6 +32,8 @@ class SlowSystem:
         elif backbone is None:
             backbone = Backbone.load(config.slow.backbone, **config.slow.processor)
             backbone.add_tokens(self.vocabulary.tokens)
+            spread = backbone.model.get_input_embeddings().weight.detach().std()
+            smooth_bins(backbone.model, backbone.tokenizer.get_vocab(), self.vocabulary, spread, spread / 4)
         self.backbone = backbone
         self._directions, self._rows = (
             np.array(backbone.tokenizer.convert_tokens_to_ids(tokens))

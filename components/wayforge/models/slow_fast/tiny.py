@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import LlavaForConditionalGeneration
@@ -10,10 +9,10 @@ from transformers import LlavaForConditionalGeneration
 from wayforge.models.backbone import Backbone
 from wayforge.models.columns import TOKENS
 from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.models.slow_fast.smooth import code, smooth_bins
 from wayforge.models.slow_fast.vocabulary import Vocabulary
 from wayforge.models.tiny import SPECIAL, tiny_vlm
 
-_HARMONICS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 _OPT_POSITION_OFFSET = 2
 LONGEST_TEXT, _WORDS = 400, 800  # characters of a prompt; tokens of text
 
@@ -51,23 +50,8 @@ def image_positions(model: LlavaForConditionalGeneration, trail: int) -> torch.T
 def _start_smooth(
     model: LlavaForConditionalGeneration, words: dict[str, int], vocabulary: Vocabulary, trail: int
 ) -> None:
-    """Start neighbouring bins alike, and give each image position the code of the bearing that it shows."""
-    width = model.config.text_config.hidden_size
-
-    def code(angles: np.ndarray, basis: torch.Tensor) -> torch.Tensor:
-        phases = angles[:, None] * _HARMONICS
-        waves = np.hstack([np.cos(phases), np.sin(phases)]) / np.tile(_HARMONICS, 2) ** 0.5
-        return torch.from_numpy(waves).float() @ basis
-
-    around, down, away = torch.randn(3, 2 * len(_HARMONICS), width) * 0.6
-    inputs, outputs = model.get_input_embeddings().weight, model.get_output_embeddings().weight
-    for tokens, angles, basis in (
-        (vocabulary.directions, vocabulary.direction_bearings, around),
-        (vocabulary.rows[:-1], np.linspace(0, np.pi, len(vocabulary.rows) - 1), down),
-        (vocabulary.distances, np.linspace(0, np.pi, len(vocabulary.distances)), away),
-    ):
-        ids = [words[token] for token in tokens]
-        inputs[ids], outputs[ids] = 0.3 * code(angles, basis), 0.06 * code(angles, basis)
+    """Each image position also gets the code of the bearing that it shows."""
+    around = smooth_bins(model, words, vocabulary, 0.3, 0.06)
     model.model.language_model.decoder.embed_positions.weight[_OPT_POSITION_OFFSET:].normal_(0, 0.2)
     strips = vocabulary.rig.column_bearings(TOKENS).ravel()
     image_positions(model, trail)[: len(strips)] = 0.3 * code(strips, around)
