@@ -56,10 +56,13 @@ def open_for_a_robot(name: str, device: str) -> Any:
     return load_fast(Path(name), device)
 
 
-def check_task(checkpoint: Path, task: str) -> Path:
+def task_learned(checkpoint: Path) -> str:
     manifest = read_manifest(checkpoint)
-    own = "multitask" if manifest["config"].get("speaks") else TASKS[manifest["model"]]
-    if own != task and (own, task) != ("multitask", "point"):
+    return "multitask" if manifest["config"].get("speaks") else TASKS[manifest["model"]]
+
+
+def check_task(checkpoint: Path, task: str) -> Path:
+    if (own := task_learned(checkpoint)) != task and (own, task) != ("multitask", "point"):
         option = f"--task {own.replace('multitask', 'point')}"
         raise InputError(f"{checkpoint} is a model of the {own} task, not of {task}. Give {option}, or its --preset.")
     return checkpoint

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import mlflow
 from mlflow.exceptions import MlflowException
@@ -34,8 +35,9 @@ class Registry:
                     f"{workspace} has no MLflow registry. Give the run's --workspace, or set MLFLOW_TRACKING_URI."
                 )
             _create_store(database)
-        mlflow.set_tracking_uri(self.uri)
-        mlflow.set_registry_uri(self.uri)
+        with patch.dict(os.environ):  # MLflow exports both, and the next workspace would then register here
+            mlflow.set_tracking_uri(self.uri)
+            mlflow.set_registry_uri(self.uri)
         self.client = mlflow.MlflowClient()
 
     def experiment(self, name: str) -> str:

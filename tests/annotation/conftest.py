@@ -24,9 +24,7 @@ def spoken(tmp_path_factory):
     cases = dict.fromkeys(CASES, 0) | {"instruction": 1, "object": 2}
     settings = ["workers=1", "scenes.train.generated=2", "scenes.train.kinds=[home]", "terms.step_limit=120"]
     workspace = tmp_path_factory.mktemp("spoken")
-    execute(
-        Generate(load_config("smoke", None, [*settings, f"generate.cases={json.dumps(cases)}"])[0], workspace)
-    )
+    execute(Generate(load_config("smoke", None, [*settings, f"generate.cases={json.dumps(cases)}"])[0], workspace))
     return workspace / "dataset"
 
 

@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import mlflow
 import numpy as np
 import psutil
 import pytest
@@ -18,8 +19,10 @@ import pytest
 from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.contracts.policy import EpisodeState, Observation
 from wayforge.models.checkpoint import load_policy
+from wayforge_flows.config import load_config
 from wayforge_flows.registry import Registry
-from wayforge_flows.stage import content
+from wayforge_flows.stage import content, execute
+from wayforge_flows.stages.register import Register
 from wayforge_serving import server, wire
 from wayforge_serving.tether import free_ports
 
@@ -81,8 +84,6 @@ def test_a_second_run_reuses_every_stage(workspace, cli):
 
 
 def test_mlflow_holds_the_lineage_and_a_champion_that_pyfunc_runs(workspace):
-    import mlflow
-
     registry = Registry(workspace)
     run = registry.client.get_run(registry.champion("navigator").run_id)
     assert (run.data.tags["dataset"], run.data.params["sft.slow.steps"]) == (content(workspace / "dataset"), "20")
@@ -109,6 +110,21 @@ def test_a_diverged_or_weak_run_never_moves_the_champion(workspace, tmp_path, cl
     result = json.loads((copy / "registration/stage.json").read_text())["result"]
     assert (result["chosen"], result["promoted"]) == ("sft", False)
     assert Registry(copy).champion("navigator").version == champion
+
+
+def test_one_process_keeps_each_workspaces_registry_apart(workspace, tmp_path):
+    assert Registry(workspace).versions("navigator") and not Registry(tmp_path, create=True).versions("navigator")
+
+
+@pytest.mark.slow
+def test_a_champion_of_another_task_stays(workspace, references, tmp_path):
+    copy = shutil.copytree(workspace, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db", "registration"))
+    registry = Registry(copy, create=True)
+    with mlflow.start_run(experiment_id=registry.experiment("navigator")):
+        tags = {"checkpoint": content(references["laptop"])}
+        registry.promote("navigator", int(registry.add_version("navigator", references["laptop"], "sft", tags).version))
+    result = execute(Register(load_config("smoke")[0], copy))["result"]
+    assert "model of the point task" in result["refusal"] and int(registry.champion("navigator").version) == 1
 
 
 def test_init_continues_a_registered_checkpoint(workspace, tmp_path, cli):
@@ -242,18 +258,23 @@ def dvc(clone, *arguments):
     subprocess.run([sys.executable, "-m", "dvc", *arguments], cwd=clone, check=True, env=os.environ | {"PATH": path})
 
 
-def test_dvc_pull_brings_a_reference_checkpoint_that_navigates_the_frozen_episodes(clone, cli):
+@pytest.mark.parametrize(
+    ("part", "least"), [(slice(0, None, 10), 0.75), pytest.param(slice(None), 0.88, marks=pytest.mark.slow)]
+)
+def test_dvc_pull_brings_a_reference_checkpoint_that_navigates_the_frozen_episodes(clone, cli, part, least):
     dvc(clone, "pull")
+    frozen = json.loads((clone / "data/benchmarks/point.json").read_text())
+    (clone / "part.json").write_text(json.dumps(frozen | {"episodes": frozen["episodes"][part]}))
     result = cli(
         "evaluate",
         "--policy",
         "data/checkpoints/laptop",
         "--episode-file",
-        "data/benchmarks/point.json",
+        "part.json",
         "--json",
         cwd=clone,
     )
-    assert json.loads(result.stdout)["sr"] >= 0.88
+    assert json.loads(result.stdout)["sr"] >= least
 
 
 @pytest.mark.slow

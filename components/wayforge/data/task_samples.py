@@ -22,6 +22,14 @@ def samples_of(
     return (TaskSamples if frames.description.task == "multitask" else Samples)(frames, rows, model, noise, rng)
 
 
+def fast_upsampling(frames: Frames) -> np.ndarray:
+    """The way to a shop teaches only reading, and that only at its start, where signs are in full view."""
+    if frames.description.task != "multitask":
+        return np.ones(len(frames))
+    shopping = frames["task.kind"] == PLANAR_TASKS.index("poi")
+    return np.select([shopping & (frames["frame_index"] < 5), shopping], [2, 0.2], 1.0)
+
+
 def slow_upsampling(frames: Frames) -> np.ndarray:
     """First looks, at which a target must be picked out, and routes' endings count for more."""
     if frames.description.task != "multitask":

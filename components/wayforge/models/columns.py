@@ -38,6 +38,13 @@ def pooled(maps: torch.Tensor, grid: tuple[int, int]) -> torch.Tensor:
     return means(int(maps.shape[2]), grid[0]) @ maps @ means(int(maps.shape[3]), grid[1]).T
 
 
+def _in_context(strips: torch.Tensor, context: nn.Module) -> torch.Tensor:
+    """[N, C, 1, W] -> [N, RANGE_COLUMNS, C]."""
+    if strips.shape[-1] != RANGE_COLUMNS:
+        strips = pooled(strips, (1, RANGE_COLUMNS))
+    return (strips + context(strips))[:, :, 0].transpose(1, 2)
+
+
 class ColumnNet(nn.Module):
     """Images [N, 3, H, W] of 0 to 255 -> features [N, RANGE_COLUMNS, `features`]."""
 
@@ -66,9 +73,34 @@ class ColumnNet(nn.Module):
         strips = self.trunk(
             images.to(dtype, memory_format=torch.channels_last, copy=True).div_(brightness.to(dtype)).sub_(1)
         )
-        if strips.shape[-1] != RANGE_COLUMNS:
-            strips = pooled(strips, (1, RANGE_COLUMNS))
-        return self.out((strips + self.context(strips))[:, :, 0].transpose(1, 2))
+        return self.out(_in_context(strips, self.context))
+
+
+class SignNet(nn.Module):
+    """As `ColumnNet`, for lettering above the horizon.
+
+    It learns to read from a tenth of the views: it sees edges whichever side is dark, and pools in place of striding.
+    """
+
+    FEATURES = 64
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.edges, size = nn.Conv2d(1, 12, 4, 2, 1, bias=False), self.FEATURES
+        self.trunk = nn.Sequential(
+            _convolution(12, 24, 3, 1, 1),
+            nn.MaxPool2d(2),
+            _convolution(24, 48, 3, 1, 1),
+            nn.MaxPool2d(2),
+            _convolution(48, size, 3, 1, 1),
+        )
+        self.context, self.norm = _convolution(size, size, (1, 5), 1, (0, 2)), nn.LayerNorm(size)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        grey = (images[:, :, : images.shape[2] * 3 // 8].float().mean(1, keepdim=True) + 6).log()
+        contrast = grey - functional.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)
+        edges = self.edges(contrast.to(self.edges.weight.dtype)).abs().contiguous(memory_format=torch.channels_last)
+        return self.norm(_in_context(self.trunk(edges).amax(2, keepdim=True), self.context))
 
 
 class ColumnConfig(PreTrainedConfig):
@@ -77,26 +109,42 @@ class ColumnConfig(PreTrainedConfig):
     def __init__(self, image_height: int = 64, frozen: bool = False, wide: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.image_height, self.frozen, self.wide = image_height, frozen, wide
-        self.hidden_size = FEATURES[wide] * RANGE_COLUMNS // TOKENS
+        self.hidden_size = (FEATURES[wide] + SignNet.FEATURES * wide) * RANGE_COLUMNS // TOKENS
 
 
 class ColumnTower(PreTrainedModel):
-    """`ColumnNet` as a vision tower, with neighbouring strips joined into one token."""
+    """`ColumnNet`, and if wide `SignNet` too, as a vision tower, with neighbouring strips joined into one token."""
 
     config_class = ColumnConfig
     main_input_name = "pixel_values"
 
     def __init__(self, config: ColumnConfig) -> None:
         super().__init__(config)
-        self.net = ColumnNet(config.image_height, config.wide)
+        self.net, self.signs = ColumnNet(config.image_height, config.wide), SignNet() if config.wide else None
+        if config.wide:
+            self.sign_probe: torch.Tensor
+            self.register_buffer("sign_probe", torch.zeros(self.net.features + 1))  # weights, then a bias
         self.post_init()
 
     def forward(self, pixel_values: torch.Tensor, **_: Any) -> BaseModelOutputWithPooling:
-        if self.config.frozen and self.net.training:
-            self.net.eval()
+        if self.config.frozen and self.training:
+            self.eval()
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.frozen):
-            tokens = self.net(pixel_values).reshape(-1, TOKENS, self.config.hidden_size)
+            strips = self.net(pixel_values)
+            if self.signs:
+                strips = torch.cat([strips, self._lettering(self.signs, pixel_values, strips)], -1)
+        tokens = strips.reshape(-1, TOKENS, self.config.hidden_size)
         return BaseModelOutputWithPooling(last_hidden_state=tokens, hidden_states=(tokens,))
+
+    def _lettering(self, signs: SignNet, images: torch.Tensor, strips: torch.Tensor) -> torch.Tensor:
+        """Zero for views in which the probe finds no sign. Outside a graph, those are not read at all."""
+        shown = (strips.float() @ self.sign_probe[:-1] + self.sign_probe[-1]).amax(1) >= 0
+        if torch.jit.is_tracing() or images.is_cuda or torch.distributed.is_initialized():
+            return signs(images) * shown[:, None, None]
+        lettering = strips.new_zeros((*strips.shape[:2], SignNet.FEATURES))
+        if shown.any():
+            lettering[shown] = signs(images[shown]).to(lettering)
+        return lettering
 
 
 AutoConfig.register(ColumnConfig.model_type, ColumnConfig)

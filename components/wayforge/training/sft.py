@@ -13,7 +13,7 @@ from trl import SFTConfig, SFTTrainer
 from wayforge.data.reader import Frames, read_instructions
 from wayforge.data.samples import Samples
 from wayforge.data.schema import Description
-from wayforge.data.task_samples import samples_of, slow_upsampling
+from wayforge.data.task_samples import fast_upsampling, samples_of, slow_upsampling
 from wayforge.models.backbone import Encoded
 from wayforge.models.columns import TOKENS, ColumnTower
 from wayforge.models.slow_fast.config import SlowFastConfig
@@ -22,6 +22,7 @@ from wayforge.models.slow_fast.fast import FastSystem
 from wayforge.models.slow_fast.inputs import slow_text
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH, SlowSystem
+from wayforge.rollout.labels import word_code
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
 from wayforge.training.fitting import fit
@@ -79,7 +80,8 @@ def train_fast(
     pretrained = None
     if isinstance(encoder, VlmEncoder):
         pretrained = encoder.vlm, encoder.backbone.tokenizer.convert_tokens_to_ids(encoder.vocabulary.tokens)
-    collate = _batches(policy, datasets, config, session.seed, config.fast.lanes, encode)
+    upsampling = fast_upsampling if policy.config.speaks and policy.fast.naming else None
+    collate = _batches(policy, datasets, config, session.seed, config.fast.lanes, encode, upsampling)
     muon = _MATRICES * (config.muon and isinstance(encoder, LightEncoder))
     return fit(policy.fast, "fast", config.fast, collate, session, pretrained, muon)
 
@@ -89,6 +91,9 @@ def share_front_end(policy: SlowFastPolicy) -> None:
     tower = getattr(policy.slow.backbone.model.model, "vision_tower", None)
     if isinstance(tower, ColumnTower) and isinstance(policy.fast.encoder, LightEncoder):
         tower.net.load_state_dict(policy.fast.encoder.columns.state_dict())
+        if tower.signs and (naming := policy.fast.naming) and naming.signs:
+            tower.signs.load_state_dict(naming.signs.state_dict())
+            tower.sign_probe.copy_(naming.probe(word_code("sign")))
         tower.config.frozen = policy.slow.backbone.model.config.vision_config.frozen = True
 
 

@@ -19,8 +19,8 @@ model:
   fast: {width: 96}
 sft:
   muon: true
-  fast: {steps: 4500, batch: 32, learning_rate: 5.0e-3}
-  slow: {steps: 5000, batch: 64, learning_rate: 3.0e-3}
+  fast: {steps: 6000, batch: 32, learning_rate: 5.0e-3}
+  slow: {steps: 4000, batch: 64, learning_rate: 3.0e-3}
 dagger: {rounds: 1, scenes: 88}
 grpo: {steps: 100, held_out_prompts: 1500}
 evaluate: {episodes: 200, validation_episodes: 30, served_episodes: 14}

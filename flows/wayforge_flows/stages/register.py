@@ -10,6 +10,7 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.metrics import MEANS, RATES, summarise
 from wayforge.models.manifest import MANIFEST, digest, read_manifest
+from wayforge_flows.policies import task_learned
 from wayforge_flows.stage import Stage, content, fingerprint
 from wayforge_flows.stages.generate import Generate, imported_files
 from wayforge_flows.stages.reports import report_of
@@ -108,6 +109,9 @@ class Register(Stage):
         rules, sr, logs = self.config.registry, verdict["scores"][chosen]["sr"], verdict["logs"]
 
         def against(champion: Any) -> str | None:
+            theirs = champion and task_learned(registry.checkpoint(f"models:/{name}/{champion.version}"))
+            if theirs and theirs != task_learned(gate.checkpoint(chosen)):
+                return f"the champion is a model of the {theirs} task. Give this one a registry.name of its own"
             refusal = objection(sr, finite, rules.min_sr, champion and self._sr_of(champion, registry, protocol))
             if refusal or not logs:
                 return refusal

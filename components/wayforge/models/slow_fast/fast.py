@@ -15,32 +15,10 @@ from wayforge.models.graphs import Graph
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.encoders import Hidden, LightEncoder, VlmEncoder, open_encoder
 from wayforge.models.slow_fast.inputs import FastInput
+from wayforge.models.slow_fast.naming import Naming
 
 _STEP_WEIGHTS = (2.0, 1.0, 0.8, 0.6, 0.6)  # the first waypoint is the one that is driven
 _Result = tuple[torch.Tensor, dict[str, torch.Tensor]]
-
-
-class Naming(nn.Module):
-    """Teaches the front end to say what each strip shows, which the slow system builds on. Only training uses it."""
-
-    SIZE = 192
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.head = nn.Linear(features, self.SIZE)
-        nn.init.constant_(self.head.bias, -6)
-        self.lexicon: torch.Tensor
-        self.register_buffer("lexicon", torch.full((self.SIZE,), -1))
-
-    def forward(self, strips: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
-        """`words` [B, strips, K] are codes, of which those in `lexicon` count."""
-        places = torch.full((2**15,), self.SIZE, device=words.device)
-        places[self.lexicon] = torch.arange(self.SIZE, device=words.device)
-        shown = words.new_zeros((*words.shape[:2], self.SIZE + 1), dtype=torch.float32).scatter_(
-            2, places[words.long()], 1.0
-        )
-        logits, rare = self.head(strips).float(), shown.new_tensor(3.0)
-        return 0.15 * self.SIZE * functional.binary_cross_entropy_with_logits(logits, shown[..., :-1], pos_weight=rare)
 
 
 class FastSystem(nn.Module):
@@ -60,9 +38,7 @@ class FastSystem(nn.Module):
             self.head = nn.Sequential(
                 nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, 5 + config.speaks)
             )
-        self.naming = (
-            Naming(self.encoder.columns.features) if config.speaks and isinstance(self.encoder, LightEncoder) else None
-        )
+        self.naming = Naming(config.wide) if config.speaks and isinstance(self.encoder, LightEncoder) else None
         scale = torch.ones(HORIZON, 4)
         scale[:, :2] = body.max_speed * CONTROL_PERIOD * torch.arange(1, HORIZON + 1)[:, None]
         self.scale: torch.Tensor
@@ -93,7 +69,7 @@ class FastSystem(nn.Module):
             errors = functional.smooth_l1_loss(hidden.log_ranges, target.log(), beta=0.05, reduction="none")
             losses["range_loss"] = 3 * (known * errors / target.sqrt()).mean()
         if self.naming and words is not None:
-            losses["naming_loss"] = self.naming(hidden.strips, words.flatten(1, 2))
+            losses |= self.naming(prepared["images"], hidden.strips, words, weights.flatten())
         return losses | {"loss": torch.stack(list(losses.values())).sum()}
 
     def _query(self, hidden: Hidden, label: torch.Tensor | None, weights: torch.Tensor) -> _Result:
