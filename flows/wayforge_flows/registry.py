@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import mlflow
 from mlflow.exceptions import MlflowException
@@ -35,9 +34,11 @@ class Registry:
                     f"{workspace} has no MLflow registry. Give the run's --workspace, or set MLFLOW_TRACKING_URI."
                 )
             _create_store(database)
-        with patch.dict(os.environ):  # MLflow exports both, and the next workspace would then register here
-            mlflow.set_tracking_uri(self.uri)
-            mlflow.set_registry_uri(self.uri)
+        unset = {"MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"} - set(os.environ)
+        mlflow.set_tracking_uri(self.uri)
+        mlflow.set_registry_uri(self.uri)
+        for name in unset:  # MLflow has exported them, and the next workspace would then register here
+            os.environ.pop(name, None)
         self.client = mlflow.MlflowClient()
 
     def experiment(self, name: str) -> str:

@@ -70,10 +70,6 @@ class Samples:
         ranges[self._flipped] = ranges[self._flipped][:, self._twins, ::-1]
         return self._guided(given, decided), {"action": action, "ranges": ranges}
 
-    def focus(self) -> np.ndarray:
-        """[B, 3]: the pixel that each row's words refer to; unseen if they refer to none, and NaN without words."""
-        return np.full((len(self.rows), 3), np.nan)
-
     def _mirrorable(self) -> np.ndarray | bool:
         return True
 

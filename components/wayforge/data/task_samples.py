@@ -36,7 +36,7 @@ def slow_upsampling(frames: Frames) -> np.ndarray:
         return np.ones(len(frames))
     kind, seen = frames["task.kind"], frames["target.sighting"] == Sighting.SEEN
     first, route = frames["frame_index"] == 0, kind == PLANAR_TASKS.index("instruction")
-    return np.select([first & (kind > 0), route, kind == PLANAR_TASKS.index("poi")], [4, 1.5 + seen, 0.7 + seen], 1.0)
+    return np.select([first & (kind > 0), route, kind == PLANAR_TASKS.index("poi")], [8, 1.5 + seen, 0.7 + seen], 1.0)
 
 
 class TaskSamples(Samples):
@@ -64,15 +64,20 @@ class TaskSamples(Samples):
     def fast(self, with_reference: bool) -> tuple[FastInput, dict[str, np.ndarray]]:
         """Only the slow system learns to go to shops, and to say that something is absent."""
         (given, labels), frames, rows = super().fast(with_reference), self.frames, self.rows
-        words = frames["world.words"][rows]
-        words[self._flipped] = words[self._flipped][:, self._twins, ::-1]
         return given, labels | {
             "action": np.dstack([labels["action"], frames["action.clear"][rows]]),
             "acting": (~self._is("poi") & (frames["target.sighting"][rows] != Sighting.ABSENT)).astype(np.float32),
-            "words": words,
+            "words": self.words(),
         }
 
+    def words(self) -> np.ndarray:
+        """[B, V, RANGE_COLUMNS, WORDS]: the codes for what each strip shows."""
+        words = self.frames["world.words"][self.rows]
+        words[self._flipped] = words[self._flipped][:, self._twins, ::-1]
+        return words
+
     def focus(self) -> np.ndarray:
+        """[B, 3]: the pixel that each row's words refer to; unseen if they refer to none, and NaN without words."""
         return np.where(self._is("point")[:, None], np.nan, self._mirror_pixels(self.frames["world.focus"][self.rows]))
 
     @property

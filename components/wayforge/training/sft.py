@@ -13,7 +13,7 @@ from trl import SFTConfig, SFTTrainer
 from wayforge.data.reader import Frames, read_instructions
 from wayforge.data.samples import Samples
 from wayforge.data.schema import Description
-from wayforge.data.task_samples import fast_upsampling, samples_of, slow_upsampling
+from wayforge.data.task_samples import TaskSamples, fast_upsampling, samples_of, slow_upsampling
 from wayforge.models.backbone import Encoded
 from wayforge.models.columns import TOKENS, ColumnTower
 from wayforge.models.slow_fast.config import SlowFastConfig
@@ -26,6 +26,7 @@ from wayforge.rollout.labels import word_code
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
 from wayforge.training.fitting import fit
+from wayforge.training.guidance import guidance_loss, guides
 from wayforge.training.session import Session, lora, settled
 
 _PARTS = 3
@@ -103,23 +104,20 @@ class _SlowTrainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Encoded, *_: Any, num_items_in_batch: Any = None, **__: Any
     ) -> torch.Tensor:
-        parts = _by_length(inputs) if "focus" in inputs else [inputs]
+        parts = _by_length(inputs) if "guides" in inputs else [inputs]
         losses = torch.stack([_answer_loss(model, part) for part in parts])
         return losses.sum() / (ANSWER_LENGTH * len(inputs["labels"]))
 
 
 def _answer_loss(model: Any, inputs: Encoded) -> torch.Tensor:
-    """Summed over the batch. With a `focus`, one attention head is also taught to look where the words point."""
-    prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed", "focus")}
-    lengths, focus = (inputs["labels"] >= 0).sum(1), inputs.get("focus")
-    longest, options = int(lengths.max()), {} if focus is None else {"output_attentions": True}
+    """Summed over the batch."""
+    prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed", "guides")}
+    longest, wanted = int((inputs["labels"] >= 0).sum(1).max()), inputs.get("guides")
+    options = {} if wanted is None else {"output_attentions": True}
     outputs = model(**prompt, **options, use_cache=False, logits_to_keep=longest + 1)
     logits, labels = outputs.logits[:, :-1].float().flatten(0, 1), inputs["labels"][:, -longest:].flatten()
     loss = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
-    if focus is None:
-        return loss
-    looks = outputs.attentions[:2][-1][torch.arange(len(focus)), 0, -lengths - 1, focus]
-    return loss - ((looks.float() + 1e-4).log() * (focus < 0)).sum()
+    return loss if wanted is None else loss + guidance_loss(outputs.attentions, wanted)
 
 
 def _by_length(inputs: Encoded) -> list[Encoded]:
@@ -127,10 +125,10 @@ def _by_length(inputs: Encoded) -> list[Encoded]:
     lengths, parts = inputs["attention_mask"].sum(1), []
     images = inputs["pixel_values"].split(inputs["images"].tolist())
     for rows in lengths.argsort().tensor_split(min(_PARTS, len(lengths))):
-        part = {
-            name: inputs[name][rows, -int(lengths[rows].max()) :] for name in ("input_ids", "attention_mask", "labels")
-        }
-        parts.append(part | {"focus": inputs["focus"][rows], "pixel_values": torch.cat([images[row] for row in rows])})
+        kept = slice(-int(lengths[rows].max()), None)
+        part = {name: inputs[name][rows, kept] for name in ("input_ids", "attention_mask", "labels")}
+        part["pixel_values"] = torch.cat([images[row] for row in rows])
+        parts.append(part | {"guides": inputs["guides"][rows, :, kept, kept]})
     return parts
 
 
@@ -143,14 +141,9 @@ def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
         len(own.ids) + 1 for own in backbone.tokenizer.backend_tokenizer.encode_batch(spelt, add_special_tokens=False)
     ]
     encoded["labels"] = ids.masked_fill(torch.arange(width) < width - torch.tensor(lengths)[:, None], -100)
-    if backbone.is_tiny and policy.config.speaks:
-        # Counted from the end: the image token that shows the focus, or else the task's token. 0 teaches nothing.
-        pictured, pixels = ids == backbone.model.config.image_token_id, torch.from_numpy(samples.focus())
-        shown = (
-            pictured.long().argmax(1) + (pixels[:, 0] * TOKENS + (pixels[:, 1] * TOKENS).clamp(max=TOKENS - 1)).long()
-        )
-        focus = torch.where(pixels[:, 0] >= 0, shown - width, -encoded["attention_mask"].sum(1))
-        encoded |= {"focus": focus * ~pixels[:, 0].isnan(), "images": pictured.sum(1) // TOKENS}
+    if backbone.is_tiny and isinstance(samples, TaskSamples):
+        images = (ids == backbone.model.config.image_token_id).sum(1) // TOKENS
+        encoded |= {"guides": guides(policy, samples, encoded), "images": images}
     return encoded
 
 

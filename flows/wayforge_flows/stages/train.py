@@ -18,6 +18,8 @@ from wayforge_flows.stages.validate import training_sets
 if TYPE_CHECKING:
     from wayforge.training.session import Session
 
+_TRAINERS = "batches", "fitting", "guidance", "muon", "session", "sft", "whole_body"
+
 
 class _Training(Stage):
     """Its output is `policy/` and `curves.json`."""
@@ -73,7 +75,7 @@ class Train(_Training):
         "wayforge.render.degradation",
         "wayforge.tasks.traverse_words",
         "wayforge.rollout.labels",
-        *(f"wayforge.training.{module}" for module in ("batches", "fitting", "session", "sft", "whole_body")),
+        *(f"wayforge.training.{module}" for module in _TRAINERS),
     )
 
     def settings(self) -> Any:
