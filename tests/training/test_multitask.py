@@ -13,12 +13,15 @@ from wayforge.data.noise import Noise, PointNoise
 from wayforge.data.reader import Frames
 from wayforge.data.schema import Description
 from wayforge.data.task_samples import samples_of
-from wayforge.models.acceleration import made_up
+from wayforge.models.acceleration import export_graphs, made_up
 from wayforge.models.checkpoint import load_policy, save_policy
 from wayforge.models.slow_fast.answers import Answers
 from wayforge.models.slow_fast.config import SlowFastConfig
+from wayforge.render.renderer import rig_views
 from wayforge.rollout.labels import Sighting
+from wayforge.tasks.site import open_site
 from wayforge.training.config import RewardConfig, Schedule, SftConfig
+from wayforge.training.drills import drill
 from wayforge.training.muon import MuonAndAdam
 from wayforge.training.rewards import task_reward
 from wayforge.training.session import Session
@@ -127,6 +130,20 @@ def test_shops_teach_the_fast_system_no_action_and_signs_are_never_mirrored(fram
     assert (given.images == frames.images(rows)).all()
 
 
+def test_a_drill_asks_for_something_that_its_frame_shows_there(frames, policy):
+    samples = sampled(frames, np.arange(len(frames)), policy)
+    (given, answers), focus = samples.slow(), samples.focus()
+    given, drilled = drill(samples, frozenset(policy.fast.naming.lexicon.tolist()), given, answers, focus)
+    rows, hits = [row for row in np.flatnonzero(drilled) if given.tasks[row] == "object"], []
+    for row in rows:
+        site = open_site(frames.description.scenes[frames["scene_index"][row]], frames.description.body)
+        view, u, _ = answers.target[row]
+        instance = site.renderer.render(rig_views(frames.rig, frames["world.pose"][row : row + 1])).instance[int(view)]
+        there = np.unique(instance[:, max(round(96 * u) - 4, 0) : round(96 * u) + 4])
+        hits.append(any(site.scene.objects[own].name in given.texts[row] for own in there if own >= 0))
+    assert len(rows) > 10 and np.mean(hits) > 0.9 and np.isnan(given.goal[drilled]).all()
+
+
 def test_a_target_earns_more_the_nearer_it_is_and_a_false_absence_nothing(frames):
     points = np.array([(3.0, 0), (3, 0.5), (3, 2), (np.nan, np.nan), (3, 0)])
     pixels = frames.rig.pixels_of(np.nan_to_num(points)) + 0 * points[:, :1]
@@ -150,6 +167,7 @@ def test_both_systems_learn_by_muon_and_their_checkpoint_answers_the_same(frames
         for own in (policy.ready("cpu"), load_policy(tmp_path / "policy"))
     )
     assert (ours.pixel == loaded.pixel).all() and ours.reasoning == loaded.reasoning
+    assert {"see", "fast"} <= set(export_graphs(load_policy(tmp_path / "policy"), tmp_path / "graphs"))
 
 
 def test_muon_takes_torchs_steps():

@@ -65,10 +65,15 @@ class Samples:
                 recent=np.stack([self._views(own)[:, self.rig.front] for own in earlier.T], 1),
                 passed=between(odometry[rows, None], odometry[earlier]) * self._sides[:, None, [0, 1, 1]],
             )
-        action, ranges = frames["action"][rows], frames["world.ranges"][rows]
+        action = frames["action"][rows]
         action[self._flipped, :, 1:3] *= -1
-        ranges[self._flipped] = ranges[self._flipped][:, self._twins, ::-1]
-        return self._guided(given, decided), {"action": action, "ranges": ranges}
+        return self._guided(given, decided), {"action": action, "ranges": self.strips("world.ranges")}
+
+    def strips(self, column: str) -> np.ndarray:
+        """[B, V, RANGE_COLUMNS, ...]: a label of each strip of the views."""
+        labels = self.frames[column][self.rows]
+        labels[self._flipped] = labels[self._flipped][:, self._twins, ::-1]
+        return labels
 
     def _mirrorable(self) -> np.ndarray | bool:
         return True

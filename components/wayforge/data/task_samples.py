@@ -13,7 +13,7 @@ from wayforge.models.slow_fast.inputs import FastInput, SlowInput, fast_text, le
 from wayforge.rollout.labels import Sighting, word_code
 
 _LATE, _EARLY = 0.2, 0.2  # the shares of prompts whose step was left too late, and, where it is nearly done, too soon
-_MISLED = 0.25  # the share of targets in sight that are remembered as badly as an affordance pixel is
+_MISLED = 0.4  # the share of targets in sight that are remembered about where the driver was heading, rightly or not
 
 
 def samples_of(
@@ -36,7 +36,7 @@ def slow_upsampling(frames: Frames) -> np.ndarray:
         return np.ones(len(frames))
     kind, seen = frames["task.kind"], frames["target.sighting"] == Sighting.SEEN
     first, route = frames["frame_index"] == 0, kind == PLANAR_TASKS.index("instruction")
-    return np.select([first & (kind > 0), route, kind == PLANAR_TASKS.index("poi")], [8, 1.5 + seen, 0.7 + seen], 1.0)
+    return np.select([first & (kind > 0), route, kind == PLANAR_TASKS.index("poi")], [4, 1.5 + seen, 0.7 + seen], 1.0)
 
 
 class TaskSamples(Samples):
@@ -45,7 +45,8 @@ class TaskSamples(Samples):
         previous, sighting = frames.earlier(rows, np.array(REASON_PERIOD)), frames["target.sighting"][rows]
         target = self.noise.target.corrupt(self.noise.target.corrupt(self._target(previous), rng), rng)
         misled = (sighting == Sighting.SEEN) & (rng.random(len(rows)) < _MISLED)
-        target = np.where(misled[:, None], self.noise.slow_prior.corrupt(target, rng), target)
+        heading = self.noise.slow_prior.corrupt(self.rig.ground_points(frames["affordance.intent"][previous]), rng)
+        target = np.where(misled[:, None] & ~self._is("instruction")[:, None], heading, target)
         target = self._carry(target, previous) + 0 * given.prior
         steps, legs = self._progress()
         told = zip(self._tasks, self._said(), steps.tolist(), strict=True)
@@ -67,14 +68,8 @@ class TaskSamples(Samples):
         return given, labels | {
             "action": np.dstack([labels["action"], frames["action.clear"][rows]]),
             "acting": (~self._is("poi") & (frames["target.sighting"][rows] != Sighting.ABSENT)).astype(np.float32),
-            "words": self.words(),
+            "words": self.strips("world.words"),
         }
-
-    def words(self) -> np.ndarray:
-        """[B, V, RANGE_COLUMNS, WORDS]: the codes for what each strip shows."""
-        words = self.frames["world.words"][self.rows]
-        words[self._flipped] = words[self._flipped][:, self._twins, ::-1]
-        return words
 
     def focus(self) -> np.ndarray:
         """[B, 3]: the pixel that each row's words refer to; unseen if they refer to none, and NaN without words."""

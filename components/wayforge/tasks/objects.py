@@ -76,15 +76,7 @@ class ObjectGoal(Task):
         return Cue(foot, self.facts["subject"], foot)
 
     def reasoning(self, pose: np.ndarray, point: np.ndarray, in_sight: bool) -> str:
-        """The paper's two blocks: target localisation with its context, and path planning."""
-        foot, way = to_body(pose, self.cue(pose).target), float(bearing(point))
-        plan = _MOVES[naming.turn_kind(way)].format(naming.side(way))
-        if not in_sight:
-            return f"Target: not in sight. Plan: {plan} and search."
-        where = _WHERE[naming.turn_kind(angle := float(bearing(foot)))].format(naming.side(angle))
-        context = f", next to the {self._neighbour}" if self._neighbour else ""
-        plan = "stop there" if np.hypot(*foot) < SUCCESS_RADIUS else plan
-        return f"Target: {where}, {naming.metres(np.hypot(*foot))} away{context}. Plan: {plan}."
+        return two_blocks(to_body(pose, self.cue(pose).target) if in_sight else None, point, self._neighbour)
 
     @cached_property
     def _neighbour(self) -> str:
@@ -101,6 +93,17 @@ class ObjectGoal(Task):
             if gap <= SUCCESS_RADIUS
         )
         return verdict | {"sr": verdict["sr"] and near, "dtg": verdict["ne"]}
+
+
+def two_blocks(foot: np.ndarray | None, point: np.ndarray, neighbour: str = "") -> str:
+    """The paper's target localisation and path planning, from the target and the affordance point in the body frame."""
+    plan = _MOVES[naming.turn_kind(way := float(bearing(point)))].format(naming.side(way))
+    if foot is None:
+        return f"Target: not in sight. Plan: {plan} and search."
+    where = _WHERE[naming.turn_kind(angle := float(bearing(foot)))].format(naming.side(angle))
+    context = f", next to the {neighbour}" if neighbour else ""
+    plan = "stop there" if np.hypot(*foot) < SUCCESS_RADIUS else plan
+    return f"Target: {where}, {naming.metres(np.hypot(*foot))} away{context}. Plan: {plan}."
 
 
 def _unwalled(site: Site, item: Named, place: np.ndarray) -> bool:

@@ -1,27 +1,26 @@
 """Teaches the tiny slow model where to look, which a pretrained one already knows.
 
-In the first layer, one head looks from each word to the strips that show it. In the second, one looks from the end of
+In the first layer, one head looks from each word to the strips that show it. In the third, one looks from the end of
 the prompt to what the words refer to. Where no view shows it, they look at the task's token.
 """
 
 import numpy as np
 import torch
 
-from wayforge.data.task_samples import TaskSamples
-from wayforge.models.backbone import Encoded
+from wayforge.models.backbone import Backbone, Encoded
 from wayforge.models.columns import TOKENS
-from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.rollout.labels import word_code
 
 
-def guides(policy: SlowFastPolicy, samples: TaskSamples, encoded: Encoded) -> torch.Tensor:
+def guides(
+    backbone: Backbone, lexicon: frozenset[int], shown: np.ndarray, focus: np.ndarray, encoded: Encoded
+) -> torch.Tensor:
     """[B, 2, T, T]: for each layer and each token, the tokens that it should attend to. None teaches nothing."""
-    ids, backbone, naming = encoded["input_ids"].numpy(), policy.slow.backbone, policy.fast.naming
-    wanted, lexicon = np.zeros((len(ids), 2, *[ids.shape[1]] * 2), bool), set(naming.lexicon.tolist() if naming else ())
+    ids = encoded["input_ids"].numpy()
+    wanted, openers = np.zeros((len(ids), 2, *[ids.shape[1]] * 2), bool), (encoded["labels"] < 0).sum(1) - 1
     starts, firsts = encoded["attention_mask"].argmax(1), (ids == backbone.model.config.image_token_id).argmax(1)
-    openers, shown = (encoded["labels"] < 0).sum(1) - 1, samples.words()
     shown = shown.reshape(len(ids), shown.shape[1] * TOKENS, -1)
-    for row, (view, across, _) in enumerate(samples.focus()):
+    for row, (view, across, _) in enumerate(focus):
         if not np.isnan(view):
             place = firsts[row] + int(view) * TOKENS + min(int(across * TOKENS), TOKENS - 1)
             wanted[row, 1, openers[row], place if view >= 0 else starts[row]] = True
@@ -37,5 +36,5 @@ def guides(policy: SlowFastPolicy, samples: TaskSamples, encoded: Encoded) -> to
 
 def guidance_loss(attentions: tuple[torch.Tensor, ...], wanted: torch.Tensor) -> torch.Tensor:
     """Summed over the batch."""
-    heads = torch.stack([attentions[0][:, 0], attentions[:2][-1][:, 0]], 1).float()
+    heads = torch.stack([attentions[0][:, 0], attentions[:3][-1][:, 0]], 1).float()
     return -(((heads * wanted).sum(-1) + 1e-4).log() * wanted.any(-1)).sum()

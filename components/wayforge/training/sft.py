@@ -16,15 +16,17 @@ from wayforge.data.schema import Description
 from wayforge.data.task_samples import TaskSamples, fast_upsampling, samples_of, slow_upsampling
 from wayforge.models.backbone import Encoded
 from wayforge.models.columns import TOKENS, ColumnTower
+from wayforge.models.slow_fast.answers import Answers
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.encoders import LightEncoder, VlmEncoder
 from wayforge.models.slow_fast.fast import FastSystem
-from wayforge.models.slow_fast.inputs import slow_text
+from wayforge.models.slow_fast.inputs import SlowInput, slow_text
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH, SlowSystem
 from wayforge.rollout.labels import word_code
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
+from wayforge.training.drills import UNKNOWN, drill
 from wayforge.training.fitting import fit
 from wayforge.training.guidance import guidance_loss, guides
 from wayforge.training.session import Session, lora, settled
@@ -112,7 +114,7 @@ class _SlowTrainer(SFTTrainer):
 def _answer_loss(model: Any, inputs: Encoded) -> torch.Tensor:
     """Summed over the batch."""
     prompt = {name: tensor for name, tensor in inputs.items() if name not in ("labels", "seed", "guides")}
-    longest, wanted = int((inputs["labels"] >= 0).sum(1).max()), inputs.get("guides")
+    longest, wanted = int((inputs["labels"] >= 0).any(0).cumsum(0).count_nonzero()), inputs.get("guides")
     options = {} if wanted is None else {"output_attentions": True}
     outputs = model(**prompt, **options, use_cache=False, logits_to_keep=longest + 1)
     logits, labels = outputs.logits[:, :-1].float().flatten(0, 1), inputs["labels"][:, -longest:].flatten()
@@ -133,18 +135,24 @@ def _by_length(inputs: Encoded) -> list[Encoded]:
 
 
 def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
-    (given, answers), backbone = samples.slow(), policy.slow.backbone
-    spelt = policy.slow.schema.spell(given.tasks, answers)
-    encoded = backbone.encode(policy.slow.prompts(given), spelt)
+    (given, answers), backbone, naming = samples.slow(), policy.slow.backbone, policy.fast.naming
+    if not (backbone.is_tiny and isinstance(samples, TaskSamples)):
+        return _labelled(policy.slow, given, answers)
+    lexicon, focus = frozenset(naming.lexicon.tolist() if naming else ()), samples.focus()
+    given, drilled = drill(samples, lexicon, given, answers, focus)
+    encoded = _labelled(policy.slow, given, answers)
+    encoded["guides"] = guides(backbone, lexicon, samples.strips("world.words"), focus, encoded)
+    encoded["labels"][torch.from_numpy(drilled), -UNKNOWN:] = -100
+    return encoded | {"images": (encoded["input_ids"] == backbone.model.config.image_token_id).sum(1) // TOKENS}
+
+
+def _labelled(slow: SlowSystem, given: SlowInput, answers: Answers) -> Encoded:
+    spelt = slow.schema.spell(given.tasks, answers)
+    encoded = slow.backbone.encode(slow.prompts(given), spelt)
     ids, width = encoded["input_ids"], encoded["input_ids"].shape[1]
-    lengths = [
-        len(own.ids) + 1 for own in backbone.tokenizer.backend_tokenizer.encode_batch(spelt, add_special_tokens=False)
-    ]
-    encoded["labels"] = ids.masked_fill(torch.arange(width) < width - torch.tensor(lengths)[:, None], -100)
-    if backbone.is_tiny and isinstance(samples, TaskSamples):
-        images = (ids == backbone.model.config.image_token_id).sum(1) // TOKENS
-        encoded |= {"guides": guides(policy, samples, encoded), "images": images}
-    return encoded
+    tokens = slow.backbone.tokenizer.backend_tokenizer.encode_batch(spelt, add_special_tokens=False)
+    lengths = torch.tensor([len(own.ids) + 1 for own in tokens])
+    return encoded | {"labels": ids.masked_fill(torch.arange(width) < width - lengths[:, None], -100)}
 
 
 def train_slow(

@@ -20,8 +20,13 @@ model:
 sft:
   muon: true
   fast: {steps: 6000, batch: 32, learning_rate: 5.0e-3}
-  slow: {steps: 4000, batch: 64, learning_rate: 3.0e-3}
-dagger: {rounds: 1, scenes: 88}
-grpo: {steps: 100, held_out_prompts: 1500}
-evaluate: {episodes: 200, validation_episodes: 30, served_episodes: 14}
+  slow: {steps: 3500, batch: 64, learning_rate: 3.0e-3}
+dagger:
+  rounds: 1
+  scenes: 44
+  weight: 0.15
+  fast: {steps: 0}
+  slow: {steps: 1500, batch: 64, learning_rate: 2.0e-3}
+grpo: {steps: 40, batch: 32, learning_rate: 5.0e-5, files: 4, held_out_prompts: 800}
+evaluate: {episodes: 200, validation_episodes: 20, served_episodes: 14}
 registry: {name: multitask}

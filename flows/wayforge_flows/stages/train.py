@@ -18,7 +18,7 @@ from wayforge_flows.stages.validate import training_sets
 if TYPE_CHECKING:
     from wayforge.training.session import Session
 
-_TRAINERS = "batches", "fitting", "guidance", "muon", "session", "sft", "whole_body"
+_TRAINERS = "batches", "drills", "fitting", "guidance", "muon", "session", "sft", "whole_body"
 
 
 class _Training(Stage):
@@ -73,7 +73,7 @@ class Train(_Training):
         "wayforge.models",
         "wayforge.data",
         "wayforge.render.degradation",
-        "wayforge.tasks.traverse_words",
+        *(f"wayforge.tasks.{module}" for module in ("naming", "objects", "traverse_words")),
         "wayforge.rollout.labels",
         *(f"wayforge.training.{module}" for module in _TRAINERS),
     )

@@ -1,0 +1,63 @@
+"""Asks for another object or person than a frame was recorded for.
+
+In a demonstration the target is soon straight ahead, so that only its first frame needs the words. A drill needs them.
+"""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from wayforge.contracts.cameras import RANGE_COLUMNS
+from wayforge.contracts.language import PLANAR_TASKS
+from wayforge.data.task_samples import TaskSamples
+from wayforge.models.slow_fast.answers import Answers
+from wayforge.models.slow_fast.inputs import SlowInput
+from wayforge.rollout.labels import word_code
+from wayforge.tasks.objects import two_blocks
+
+UNKNOWN = 4  # tokens at the end of a drill's answer: the target's row, the affordance pixel and the end
+_SHARES = {"point": 0.35, "instruction": 0.25, "object": 0.25, "poi": 0.0, "follow": 0.5}  # of each task's rows
+_WIDEST = 3  # strips either side of a thing's nearest
+
+
+@lru_cache(2**14)
+def _mentioned(text: str, lexicon: frozenset[int]) -> frozenset[int]:
+    """The codes of its pairs of words, and of the words that are in no such pair."""
+    words, codes = re.findall(r"\w+", text.lower()), set()
+    while words:
+        size = 2 if word_code(" ".join(words[:2])) in lexicon else 1
+        codes.add(word_code(" ".join(words[:size])))
+        words = words[size:]
+    return lexicon & codes
+
+
+def drill(
+    samples: TaskSamples, lexicon: frozenset[int], given: SlowInput, answers: Answers, focus: np.ndarray
+) -> tuple[SlowInput, np.ndarray]:
+    """Rewrites some rows, with `answers` and `focus` in place, and says which. The words are other episodes'."""
+    frames, rng, rig = samples.frames, samples.rng, samples.rig
+    asked = {
+        task: np.unique(frames["task_index"][frames["task.kind"] == PLANAR_TASKS.index(task)])
+        for task in ("object", "follow")
+    }
+    tasks, texts, drilled = list(given.tasks), list(given.texts), np.zeros(len(focus), bool)
+    for row, (shown, ranges) in enumerate(
+        zip(samples.strips("world.words"), samples.strips("world.ranges"), strict=True)
+    ):
+        if rng.random() >= _SHARES[tasks[row]]:
+            continue
+        task, present = "follow" if tasks[row] == "follow" else "object", set(shown.ravel().tolist())
+        for text in (frames.instructions[own] for own in rng.permutation(asked[task])):
+            if not (codes := _mentioned(text, lexicon)) or not codes <= present:
+                continue
+            if (fits := (shown[..., None] == list(codes)).any(2).all(2)).any():
+                view, nearest = divmod(int(np.where(fits, ranges, np.inf).argmin()), RANGE_COLUMNS)
+                strips = np.flatnonzero(fits[view] & (np.abs(np.arange(RANGE_COLUMNS) - nearest) <= _WIDEST))
+                focus[row] = answers.target[row] = view, (strips.mean() + 0.5) / RANGE_COLUMNS, 0.9
+                way = rig.ground_points(focus[row : row + 1])[0]
+                answers.reasoning[row] = two_blocks(way / np.hypot(*way) * ranges[view, nearest], way)
+                answers.absent[row], tasks[row], texts[row], drilled[row] = False, task, text, True
+                break
+    goal, prior = (np.where(drilled[:, None], np.nan, own) for own in (given.goal, given.prior))
+    return given._replace(goal=goal, prior=prior, tasks=tasks, texts=texts), drilled
