@@ -20,7 +20,7 @@ def test_set_beats_the_file_which_beats_its_preset(tmp_path, encoding):
     text = "preset: smoke\r\nseed: 4\r\nsft:\r\n  slow: {learning_rate: 1e-4}\r\nscenes: {train: {imported: /café}}\r\n"
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     config, workspace = load_config(file=tmp_path / "mine.yaml", overrides=["seed=5"])
-    assert (config.seed, config.sft.slow.learning_rate, config.sft.slow.steps) == (5, 1e-4, 30)
+    assert (config.seed, config.sft.slow.learning_rate, config.sft.slow.steps) == (5, 1e-4, 20)
     assert (config.scenes.train.imported, workspace) == (("/café",), Path("runs/smoke"))
 
 

@@ -7,6 +7,7 @@ import re
 from functools import lru_cache
 
 import numpy as np
+import torch
 
 from wayforge.contracts.cameras import RANGE_COLUMNS
 from wayforge.contracts.language import PLANAR_TASKS
@@ -16,7 +17,8 @@ from wayforge.models.slow_fast.inputs import SlowInput
 from wayforge.rollout.labels import word_code
 from wayforge.tasks.objects import two_blocks
 
-UNKNOWN = 4  # tokens at the end of a drill's answer: the target's row, the affordance pixel and the end
+_DIRECTION = -5  # the target's, in an answer
+_ROOM = 1.5  # m; a request is seldom for what the robot already stands beside
 _SHARES = {"point": 0.35, "instruction": 0.25, "object": 0.25, "poi": 0.0, "follow": 0.5}  # of each task's rows
 _WIDEST = 3  # strips either side of a thing's nearest
 
@@ -30,6 +32,13 @@ def _mentioned(text: str, lexicon: frozenset[int]) -> frozenset[int]:
         codes.add(word_code(" ".join(words[:size])))
         words = words[size:]
     return lexicon & codes
+
+
+def directions_alone(labels: torch.Tensor, comma: int) -> torch.Tensor:
+    """A drill knows only which way its target is. A strip's range may be that of something in front of it."""
+    known = (labels == comma).cumsum(1) == 0
+    known[:, _DIRECTION], known[:, _DIRECTION + 1 :] = True, False
+    return labels.masked_fill(~known, -100)
 
 
 def drill(
@@ -53,6 +62,8 @@ def drill(
                 continue
             if (fits := (shown[..., None] == list(codes)).any(2).all(2)).any():
                 view, nearest = divmod(int(np.where(fits, ranges, np.inf).argmin()), RANGE_COLUMNS)
+                if task == "object" and ranges[view, nearest] < _ROOM:
+                    continue
                 strips = np.flatnonzero(fits[view] & (np.abs(np.arange(RANGE_COLUMNS) - nearest) <= _WIDEST))
                 focus[row] = answers.target[row] = view, (strips.mean() + 0.5) / RANGE_COLUMNS, 0.9
                 way = rig.ground_points(focus[row : row + 1])[0]

@@ -26,7 +26,7 @@ from wayforge.models.slow_fast.slow import ANSWER_LENGTH, SlowSystem
 from wayforge.rollout.labels import word_code
 from wayforge.training.batches import Collate, batches, positions
 from wayforge.training.config import SftConfig
-from wayforge.training.drills import UNKNOWN, drill
+from wayforge.training.drills import directions_alone, drill
 from wayforge.training.fitting import fit
 from wayforge.training.guidance import guidance_loss, guides
 from wayforge.training.session import Session, lora, settled
@@ -142,7 +142,8 @@ def encode_slow(policy: SlowFastPolicy, samples: Samples) -> Encoded:
     given, drilled = drill(samples, lexicon, given, answers, focus)
     encoded = _labelled(policy.slow, given, answers)
     encoded["guides"] = guides(backbone, lexicon, samples.strips("world.words"), focus, encoded)
-    encoded["labels"][torch.from_numpy(drilled), -UNKNOWN:] = -100
+    rows, comma = torch.from_numpy(drilled), backbone.tokenizer.convert_tokens_to_ids(",")
+    encoded["labels"][rows] = directions_alone(encoded["labels"][rows], comma)
     return encoded | {"images": (encoded["input_ids"] == backbone.model.config.image_token_id).sum(1) // TOKENS}
 
 

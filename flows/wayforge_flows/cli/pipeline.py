@@ -97,13 +97,13 @@ def _run_stages(
 
     settings, folder = load_config(preset, config, overrides, workspace)
     stages: list[Any] = []
-    for name in names if settings.trains else names[-1:]:  # with no model, nothing before the last is of use
+    for name in names:
         module, kind = name.split(".")
         found = getattr(importlib.import_module(f"wayforge_flows.stages.{module}"), kind)
         found = found if isinstance(found, type) else found(settings)  # some depend on the config
         stages += found if isinstance(found, list) else [found]
     with claimed(folder):
-        for stage in stages:
+        for stage in stages if settings.trains else stages[-1:]:  # with no model, nothing before the last is of use
             execute_visibly(stage(settings, folder))
     print(folder / stage.folder)
 
