@@ -28,8 +28,8 @@ class MuonAndAdam(torch.optim.Optimizer):
     """Muon for the weights of the `kinds` of layer, unless they are heads, and AdamW for all else."""
 
     def __init__(self, module: nn.Module, rate: float, decay: float, kinds: tuple[type, ...]) -> None:
-        layers = (layer for name, layer in module.named_modules() if isinstance(layer, kinds) and "head" not in name)
-        matrices: dict[Any, None] = dict.fromkeys(layer.get_parameter("weight") for layer in layers)
+        layers: Any = (own for name, own in module.named_modules() if isinstance(own, kinds) and "head" not in name)
+        matrices = dict.fromkeys(layer.weight for layer in layers)
         rest = [parameter for parameter in module.parameters() if parameter not in matrices]
         self._adam = torch.optim.AdamW(rest, rate, (0.9, 0.98), weight_decay=decay, foreach=True)
         super().__init__([{"params": list(matrices), "lr": rate, "weight_decay": decay}, *self._adam.param_groups], {})

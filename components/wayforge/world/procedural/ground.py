@@ -74,7 +74,7 @@ def street_plan(rng: np.random.Generator) -> Plan:
 
 
 def park_plan(rng: np.random.Generator) -> Plan:
-    uses = np.full(rng.integers(90, 120, 2), Use.SIDEWALK, np.uint8)
+    uses: np.ndarray = np.full(rng.integers(90, 120, 2), Use.SIDEWALK, np.uint8)
     _lawn(uses[5:-5, 5:-5], rng, 2)
     depth = ndimage.distance_transform_edt(uses == Use.LAWN)
     x, y = np.ogrid[: uses.shape[0], : uses.shape[1]]
