@@ -86,12 +86,10 @@ class TaskSamples(Samples):
         return ~self._is("poi") & ~(self.frames["world.words"][self.rows] == word_code("sign")).any((1, 2, 3))
 
     def _remembers(self) -> np.ndarray:
-        """Without a memory, a hidden target could not be told from an absent one."""
-        sighting = self.frames["target.sighting"][self.rows]
-        needed = (sighting == Sighting.REMEMBERED) | (
-            (sighting == Sighting.NONE) & (self._is("poi") | self._is("follow"))
-        )
-        return (super()._remembers() | needed) & (sighting != Sighting.ABSENT)
+        """A robot lacks a memory only at the start. Later views without one would teach it to take what is nearest."""
+        sighting, late = self.frames["target.sighting"][self.rows], self.frames["frame_index"][self.rows] > 2
+        seeking = ~self._is("point") & ~self._is("instruction") & (late | (sighting != Sighting.SEEN))
+        return (super()._remembers() | seeking) & (sighting != Sighting.ABSENT)
 
     def _guided(self, given: FastInput, decided: np.ndarray) -> FastInput:
         frames, count = self.frames, len(self.rows)
