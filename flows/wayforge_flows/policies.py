@@ -40,7 +40,7 @@ def reference_checkpoints() -> dict[str, str]:
     """Those under `data/checkpoints`, by name. In a checkout that lacks them, DVC is asked for them."""
     if not any(_REFERENCES.glob("*/")) and Path("data.dvc").exists() and find_spec("dvc"):
         subprocess.run([sys.executable, "-m", "dvc", "pull", "--quiet", "data.dvc"], check=False)
-    if not (found := sorted(_REFERENCES.glob("*/"), reverse=True)):
+    if not (found := sorted(_REFERENCES.glob("*/"), key=lambda folder: (folder.name != "laptop", folder))):
         raise InputError(f"there is nothing in {_REFERENCES}. Run `make data` in a checkout, or give --policy.")
     return {folder.name: str(folder) for folder in found}
 

@@ -56,7 +56,7 @@ def bench(
     ] = None,
     tracker: Tracker = None,
     policy: Annotated[
-        list[str] | None, typer.Option(help="A checkpoint for inference or serve. By default, the reference ones.")
+        list[str] | None, typer.Option(help="A checkpoint for inference or serve. By default, laptop and humanoid.")
     ] = None,
     preset: Annotated[str | None, typer.Option(help="For inference: time this preset's model, untrained.")] = None,
     overrides: Overrides = None,
@@ -98,7 +98,9 @@ def bench(
         if preset and name == "inference" and not policy:
             cases = measure_untrained(settings)
         else:
-            checkpoints = {own: pin(own, folder) for own in policy} if policy else reference_checkpoints()
+            checkpoints = {own: pin(own, folder) for own in policy or ()} or {
+                own: path for own, path in reference_checkpoints().items() if own != "multitask"
+            }
             cases = (measure_serve if name == "serve" else measure_inference)(checkpoints, settings.device)
     else:
         from wayforge_flows.bench.grpo import measure_grpo
