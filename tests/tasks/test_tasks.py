@@ -149,6 +149,11 @@ def test_a_scene_that_lacks_what_a_task_needs_says_so(tmp_path):
             sample_episodes(hall(tmp_path), range(1), 0, case)
 
 
+def test_the_next_generated_street_stands_in_for_one_with_no_shop_of_an_unseen_name():
+    episodes = draw_episodes(["street:62", "street:11"], 2, 0, BODY, case="poi/unseen")
+    assert [own.scene for own in episodes] == ["street:11"] * 2
+
+
 def test_a_signs_colours_do_not_give_its_name_away():
     bank, cafe = ([_painted(name, np.random.default_rng(seed)) for seed in range(20)] for name in ("BANK", "CAFE"))
     grounds = [[own.getpixel((0, 0)) for own in signs] for signs in (bank, cafe)]

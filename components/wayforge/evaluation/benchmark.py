@@ -17,7 +17,10 @@ from wayforge.tasks.episodes import sample_episodes
 from wayforge.tasks.site import open_site
 from wayforge.tasks.task import Episode
 from wayforge.tasks.traverse import Traversal, sample_traversals
+from wayforge.world.procedural.kinds import is_generated
 from wayforge.world.sources import open_scene
+
+_STAND_INS = 5
 
 
 def draw_episodes(
@@ -28,7 +31,15 @@ def draw_episodes(
     sample = sample_traversals if case == "traverse" else partial(sample_episodes, case=case)
     for scene, group in groupby(range(count) if part is None else part, lambda number: number * len(sources) // count):
         numbers = list(group)
-        episodes += sample(open_site(sources[scene], body), range(numbers[0], numbers[-1] + 1), seed)
+        # A generated street may by chance have no shop that suits a case. The next then stands in for it.
+        generated = case not in ("point", "traverse") and is_generated(sources[scene])
+        for source in (tried := [*sources[scene:], *sources[:scene]][: _STAND_INS if generated else 1]):
+            try:
+                episodes += sample(open_site(source, body), range(numbers[0], numbers[-1] + 1), seed)
+                break
+            except InputError:
+                if source == tried[-1]:
+                    raise
     return episodes
 
 
