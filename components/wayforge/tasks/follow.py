@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from wayforge.contracts.frames import bearing, to_body, wrap
+from wayforge.contracts.frames import bearing, to_body, to_world, wrap
 from wayforge.contracts.robot import CONTROL_PERIOD, HORIZON
 from wayforge.planning.astar import CLEARANCE_WEIGHT
 from wayforge.planning.field import SPACING, CostField
@@ -22,6 +22,7 @@ _TRACKED, _FACING = (0.7, 3.0), np.pi / 3  # m and rad within which the person c
 _LOST, _PAUSE = 5.0, 1.5  # s untracked that end an episode; s that people stand at the start, and at the end
 _WALK, _PACE = (7.0, 14.0), (0.5, 0.8)  # m; shares of the robot's top speed
 _COURTESY, _BERTH = 0.12, 0.9  # m: nobody steps nearer to the robot's side; others' berth from the two of them
+_LANE = np.linspace(0, 1.2, 7)[:, None]  # m ahead of the person, which the expert keeps out of
 _ASKS = (
     "Follow the person {} at {} metres.",
     "Stay {1} metres behind the person {0}.",
@@ -104,18 +105,38 @@ class Following(Task):
         walking = self._elapsed >= _PAUSE and not self._rested
         lead = self._paces[0] * walking * CONTROL_PERIOD * np.arange(1, HORIZON + 1)
         most = (len(route) - 1) * SPACING - self.facts["distance"] + lead
-        crowded = np.flatnonzero(self.gaps(route) < min(0.2, self.gaps(route[:1])[0]))
+        gaps = self._leeway(route)
+        crowded = np.flatnonzero(gaps < min(0.2, gaps[0]))
         waypoints, point = self.expert.along(
             pose, route, False, eyes, np.minimum(most, SPACING * crowded.min(initial=99) - SPACING)
         )
         if self._absent:
             return np.tile([0, 0, 0, 1.0], (HORIZON, 1)), point
+        if gaps[0] < _COURTESY + 0.03:
+            waypoints[:, :3] = self._give_way(pose)
         towards, turn = bearing(to_body(pose, place) - waypoints[:, :2]), self.site.body.max_turn_rate * CONTROL_PERIOD
         if math.dist(pose[:2], place) < _TRACKED[1]:  # it faces them as nearly as its way allows
             moving = np.hypot(*waypoints[-1, :2]) > 0.15
             wanted = waypoints[:, 2] + wrap(towards - waypoints[:, 2]).clip(-0.5, 0.5) if moving else towards
             waypoints[:, 2] = wanted.clip(-(reach := turn * np.arange(1, HORIZON + 1)), reach)
         return waypoints, point
+
+    def _leeway(self, points: np.ndarray) -> np.ndarray:
+        """As `gaps`, but the ground that the person faces counts as taken."""
+        lane = to_world(self.crowd[0, :3], _LANE * [1, 0] * (not self._rested))
+        apart = np.linalg.norm(points[:, None] - lane, axis=-1).min(1)
+        return np.minimum(self.gaps(points), apart - people.RADIUS - self.site.body.radius)
+
+    def _give_way(self, pose: np.ndarray) -> np.ndarray:
+        """Waypoints [HORIZON, 3] out of the person's way: they would wait for the robot, and it for them."""
+        angles, radius = np.linspace(-np.pi, np.pi, 16, endpoint=False), self.site.body.radius
+        aside = np.vstack([[0, 0], 0.4 * np.column_stack([np.cos(angles), np.sin(angles)])])
+        ends, halfway = to_world(pose, aside), to_world(pose, aside / 2)
+        free = np.array([self.site.grid.sweeps_clear(pose, end, radius + 0.04) for end in ends])
+        free &= self.gaps(halfway) >= min(0.2, self.gaps(ends[:1])[0])
+        best = aside[np.where(free, self._leeway(ends), -np.inf).argmax()]
+        shares = np.minimum(np.arange(1, HORIZON + 1) * 0.6 * self.expert.stride / 0.4, 1)
+        return np.outer(shares, [*best, 0])
 
     def cue(self, pose: np.ndarray) -> Cue:
         return (
