@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
@@ -35,10 +35,11 @@ $(CLUSTER_TOOLS)/bin/weed:
 		kubernetes-server=1.34 kubernetes-client=1.34 etcd postgresql=18 seaweedfs=4.18
 
 # lerobot's pins conflict with ours, so it gets an environment of its own.
-LEROBOT_BASE ?= python3.12
-test-lerobot: $(INSTALLED)
-	$(LEROBOT_BASE) -m venv .venv-lerobot
-	.venv-lerobot/bin/pip install --quiet 'lerobot[dataset]==0.7.1'
+.venv-lerobot:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet 'lerobot[dataset]==0.7.1' || { rm -rf $@; exit 1; }
+
+test-lerobot: $(INSTALLED) .venv-lerobot
 	LEROBOT_PYTHON=$(CURDIR)/.venv-lerobot/bin/python $(BIN)/pytest -m slow tests/data/test_lerobot.py
 
 check: $(INSTALLED)
@@ -57,8 +58,5 @@ data: $(INSTALLED)
 panel: data
 	$(BIN)/wayforge panel $(ARGS)
 
-bench: $(INSTALLED)
-	$(BIN)/wayforge bench render
-	$(BIN)/wayforge bench grpo
-	$(BIN)/wayforge bench inference
-	$(BIN)/wayforge bench serve
+bench: data .venv-lerobot
+	$(BIN)/wayforge bench $(ARGS)

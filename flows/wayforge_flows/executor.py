@@ -7,7 +7,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
+from multiprocessing import forkserver
 from typing import Any
+
+_context: Any = multiprocessing.get_context("spawn")
+
+
+def preload(*modules: str) -> None:
+    """From now on, fork workers from one process that imports these meanwhile. It keeps today's environment."""
+    global _context
+    _context = multiprocessing.get_context("forkserver")
+    _context.set_forkserver_preload(["wayforge_flows", *modules])
+    forkserver.ensure_running()
 
 
 def _start_worker(threads: int) -> None:
@@ -18,6 +29,8 @@ def _start_worker(threads: int) -> None:
         os._exit(1)
 
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # standard output is kept for results
     threading.Thread(target=end_with_parent, daemon=True).start()
@@ -25,7 +38,7 @@ def _start_worker(threads: int) -> None:
 
 class Workers(ProcessPoolExecutor):
     def __init__(self, processes: int, threads: int = 1) -> None:
-        super().__init__(max(processes, 1), multiprocessing.get_context("spawn"), _start_worker, (threads,))
+        super().__init__(max(processes, 1), _context, _start_worker, (threads,))
 
     def run(self, jobs: Iterable[Callable[[], Any]], tick: Callable[[], None] = lambda: None) -> list[Any]:
         """The jobs' results in order, calling `tick` meanwhile. The first failure ends them all."""

@@ -93,4 +93,4 @@ def _write_model(folder: Path, description: dict) -> None:
     lines.append(f'parameters {{ key: "wayforge" value {{ string_value: {json.dumps(json.dumps(description))} }} }}')
     (folder / "1").mkdir(parents=True)
     (folder / "config.pbtxt").write_text("\n".join(lines) + "\n")
-    (folder / "1/model.py").write_text("from wayforge_serving.triton_model import TritonPythonModel\n")
+    shutil.copy(Path(__file__).with_name("triton_model.py"), folder / "1/model.py")

@@ -1,96 +1,83 @@
-"""The Python-backend model behind `slow`, `fast` and `whole_body`. Only Triton can import this."""
+"""Each model's `model.py`: it relays Triton's batches to a `wayforge_serving.worker`.
 
-import gc
+The Python backend is built for older Pythons than Wayforge's, so this file is copied whole, and needs numpy alone.
+"""
+
 import json
 import os
-import sys
+import shlex
+import subprocess
 import threading
+from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 import triton_python_backend_utils as backend
 
-from wayforge_serving import wire
-from wayforge_serving.fleet import Fleet, Request
-from wayforge_serving.loading import load_fast
-from wayforge_serving.repository import current_release
-
-_POLL = 0.25  # s between two looks at the repository
+_METRICS = {
+    "robots": ("Robots whose memory is held", "GAUGE"),
+    "swaps": ("Releases loaded while serving", "COUNTER"),
+    "failed_swaps": ("Releases that could not be loaded", "COUNTER"),
+}
 
 
 class TritonPythonModel:
-    """It swaps releases by itself: Triton's own reloading would end every robot's sequence."""
-
     def initialize(self, arguments: dict[str, str]) -> None:
-        sys.setswitchinterval(2e-4)  # so that loading a release does not hold up the robots
-        config = json.loads(arguments["model_config"])
-        self._system, self._repository = config["name"], Path(arguments["model_repository"]).parent
-        self._release = current_release(self._repository)
+        config, self._closing = json.loads(arguments["model_config"]), False
+        (self._batches, batches), (self._news, news) = Pipe(), Pipe(duplex=False)
+        with batches, news:
+            pipes = batches.fileno(), news.fileno()
+            command = [*shlex.split(os.environ.get("WAYFORGE_PYTHON", "python3")), "-Pm", "wayforge_serving.worker"]
+            self._worker = subprocess.Popen([*command, *map(str, pipes)], pass_fds=pipes)
         idle = json.loads(config["parameters"]["wayforge"]["string_value"])["idle"]
-        self._fleet, self._lock = Fleet(self._load(self._release), self._system, idle), threading.Lock()
-        self._families = [
-            backend.MetricFamily(name=name, description=meaning, kind=kind)
-            for name, meaning, kind in (
-                ("wayforge_robots", "Robots whose memory is held", backend.MetricFamily.GAUGE),
-                ("wayforge_swaps", "Releases loaded while serving", backend.MetricFamily.COUNTER),
-                ("wayforge_failed_swaps", "Releases that could not be loaded", backend.MetricFamily.COUNTER),
+        self._batches.send((str(Path(arguments["model_repository"]).parent), config["name"], idle))
+        if failure := self._batches.recv():
+            raise backend.TritonModelException(failure)
+        self._families = {
+            name: backend.MetricFamily(
+                name=f"wayforge_{name}", description=meaning, kind=getattr(backend.MetricFamily, kind)
             )
-        ]
-        self._robots, self._swaps, self._failures = (own.Metric({"model": self._system}) for own in self._families)
-        gc.freeze()  # a full collection over torch's and transformers' objects takes 100 ms
-        self._closing, self._keeper = threading.Event(), threading.Thread(target=self._keep, daemon=True)
-        self._keeper.start()
+            for name, (meaning, kind) in _METRICS.items()
+        }
+        self._metrics = {name: family.Metric({"model": config["name"]}) for name, family in self._families.items()}
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
 
     def finalize(self) -> None:
-        self._closing.set()
-        self._keeper.join()
+        self._closing = True
+        self._worker.kill()
+        self._worker.wait()
+        self._listener.join()
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        with self._lock:
-            answers, release = self._fleet.answer(list(map(_unpacked, requests))), self._release.name
-        return [_response(answer, release) for answer in answers]
+        self._batches.send(list(map(_unpacked, requests)))
+        return list(map(_response, self._batches.recv()))
 
-    def _load(self, release: Path) -> Any:
-        return load_fast(release / "checkpoint", os.environ.get("WAYFORGE_SERVING_DEVICE", "auto"), release / "graphs")
-
-    def _keep(self) -> None:
-        tried, counted = self._release, 0
-        while not self._closing.wait(_POLL):
-            with self._lock:
-                self._fleet.expire()
-            if counted != (counted := len(self._fleet)):
-                self._robots.set(counted)
-            try:
-                if tried != (tried := current_release(self._repository)):
-                    self._swap(tried)
-            except Exception as error:
-                backend.Logger.log_error(f"{self._system} keeps release {self._release.name}: {error}")
-                self._failures.increment(1)
-
-    def _swap(self, release: Path) -> None:
-        policy = self._load(release)
-        with self._lock:
-            old, self._fleet.policy, self._release = self._fleet.policy, policy, release
-        # The first release is frozen, so its cycles would never be collected. Its weights must go all the same.
-        for graph in old.graphs.values():
-            graph.network.to("meta")
-            del graph.engine
-        self._swaps.increment(1)
+    def _listen(self) -> None:
+        try:
+            while True:
+                name, value = self._news.recv()
+                if name == "robots":
+                    self._metrics[name].set(value)
+                else:
+                    self._metrics[name].increment(1)
+                    (backend.Logger.log_info if name == "swaps" else backend.Logger.log_error)(value)
+        except EOFError:
+            if not self._closing:
+                os._exit(1)  # Triton watches this process, and not the worker
 
 
 # DLPack both ways: the backend's own numpy bridge was built for numpy 1, and corrupts tensors under numpy 2.
-def _unpacked(request: Any) -> Request:
-    tensors = {own.name(): torch.from_dlpack(own.to_dlpack()).numpy()[0].copy() for own in request.inputs()}
+def _unpacked(request: Any) -> tuple:
+    tensors = {own.name(): np.from_dlpack(own)[0].copy() for own in request.inputs()}
     start, end = backend.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START, backend.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END
-    return Request(request.correlation_id(), tensors, bool(request.flags() & start), bool(request.flags() & end))
+    return request.correlation_id(), tensors, bool(request.flags() & start), bool(request.flags() & end)
 
 
-def _response(answer: wire.Tensors | Exception, release: str) -> Any:
-    if isinstance(answer, Exception):
-        return backend.InferenceResponse(error=backend.TritonError(str(answer), backend.TritonError.INVALID_ARG))
-    tensors = answer | {"RELEASE": wire.pack_text(release, wire.RELEASE_LENGTH)}
+def _response(answer: dict[str, np.ndarray] | str) -> Any:
+    if isinstance(answer, str):
+        return backend.InferenceResponse(error=backend.TritonError(answer, backend.TritonError.INVALID_ARG))
     return backend.InferenceResponse(
-        [backend.Tensor.from_dlpack(name, torch.from_numpy(np.array([own]))) for name, own in tensors.items()]
+        [backend.Tensor.from_dlpack(name, np.array([own])) for name, own in answer.items()]
     )

@@ -13,6 +13,7 @@ from wayforge.data import reader, schema
 from wayforge.data.noise import Noise, PointNoise, drift_goals
 from wayforge.data.reader import Frames, Stream
 from wayforge.data.samples import Samples
+from wayforge.data.statistics import Statistics
 from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.world.scene import save_scene
 from wayforge.world.sources import open_scene
@@ -43,6 +44,19 @@ def test_frames_and_episodes_are_numbered_across_files_and_statistics_are_exact(
     np.testing.assert_allclose(
         stats["observation.goal"]["q90"], np.quantile(table["observation.goal"].to_pylist(), 0.9, axis=0), rtol=1e-5
     )
+
+
+def test_statistics_of_many_files_match_those_of_all_their_rows():
+    values = np.random.default_rng(0).gamma(2, 3, (90_000, 2)).astype(np.float32) + np.arange(90_000)[:, None] // 30_000
+    feature = {"dtype": "float32", "shape": [2]}
+    gathered = Statistics(feature, len(values))
+    for part in np.split(values, [1, 2, 50_000]):
+        gathered.add(pa.chunked_array([schema.to_arrow(part, feature)]))
+    found = gathered.as_json()
+    for name in ("min", "max", "mean", "std"):
+        np.testing.assert_allclose(found[name], getattr(np, name)(values, 0), rtol=1e-6)
+    np.testing.assert_allclose(found["q90"], np.quantile(values, 0.9, axis=0), rtol=0.02)
+    assert found["count"] == [90_000]
 
 
 def test_an_epoch_visits_each_frame_once_and_any_position_can_be_resumed(dataset, monkeypatch):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from wayforge.data import schema
 from wayforge.data.reader import Frames
 from wayforge.data.writer import finalise
 
-_Item = TypeVar("_Item")
 _TEXT = "task.step", "task.reasoning"
 
 
@@ -101,7 +100,7 @@ class Draft:
         return table.replace_schema_metadata({name: json.dumps(note) for name, note in notes.items()})
 
 
-def spread(items: Sequence[_Item], most: int | None) -> list[_Item]:
+def spread[Item](items: Sequence[Item], most: int | None) -> list[Item]:
     """At most so many, evenly spaced from the first."""
     count = min(most or len(items), len(items))
     return [items[number * len(items) // count] for number in range(count)]

@@ -1,17 +1,15 @@
 """Errors that users are meant to read, and keeping one robot's from the others."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
-
-_Robot = TypeVar("_Robot")
+from typing import Any
 
 
 class InputError(Exception):
     """Something the user gave cannot be used. The message names it, the cause and the fix."""
 
 
-def isolated(
-    ask: Callable[[Sequence[_Robot]], Sequence[Any]], robots: Sequence[_Robot], fatal: Any = InputError
+def isolated[Robot](
+    ask: Callable[[Sequence[Robot]], Sequence[Any]], robots: Sequence[Robot], fatal: Any = InputError
 ) -> list[Any]:
     """An answer or an exception for each. If the batch raises any but a `fatal` one, each is asked again alone."""
     try:

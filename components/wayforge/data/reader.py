@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import simplejpeg
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.data import schema
 
 _WINDOW_BYTES = 400 * 2**20  # of files, shuffled together in memory
@@ -40,6 +41,12 @@ class Frames:
     @cached_property
     def instructions(self) -> list[str]:
         return read_instructions(self.folder)
+
+    @cached_property
+    def requests(self) -> dict[str, tuple[str, ...]]:
+        """For each task of a multitask dataset, its different instructions."""
+        numbers = (np.unique(self["task_index"][self["task.kind"] == kind]) for kind in range(len(PLANAR_TASKS)))
+        return {task: tuple(self.instructions[n] for n in own) for task, own in zip(PLANAR_TASKS, numbers, strict=True)}
 
     @cached_property
     def step_began(self) -> np.ndarray:

@@ -13,10 +13,10 @@ import simplejpeg
 
 from wayforge.contracts.cameras import Rig
 from wayforge.data import schema
+from wayforge.data.statistics import Statistics
 from wayforge.rollout.demonstration import Demonstration
 
 _JPEG_QUALITY = 90
-_QUANTILES = (1, 10, 50, 90, 99)
 
 
 def write_shard(
@@ -51,6 +51,10 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
     `planned` lacks only what the shards tell: the fingerprints and the files.
     """
     features, shards = planned.features, [pair for pair in shards if pq.read_metadata(pair[1]).num_rows]
+    total = sum(pq.read_metadata(shard).num_rows for _, shard in shards)
+    statistics = {
+        name: Statistics(feature, total) for name, feature in features.items() if feature["dtype"] != "string"
+    }
     tasks: dict[str, int] = {}
     episodes: list[dict] = []
     splits: dict[str, list[int]] = {}
@@ -65,6 +69,8 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
         for name, offset in (("index", frames), ("episode_index", len(episodes)), ("task_index", numbers)):
             table = table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + offset))
         _write_frames(table.replace_schema_metadata(), schema.data_file(folder, number))
+        for name, own in statistics.items():
+            own.add(table[name])
         files.append({"split": split, "episodes": len(lengths), "frames": len(table)})
         splits.setdefault(split, [len(episodes), 0])[1] = len(episodes) + len(lengths)
         for length, instruction in zip(lengths, instructions, strict=True):
@@ -95,18 +101,14 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
         "video_path": None,
         "features": features,
     }
-    meta, paths = folder / "meta", [schema.data_file(folder, number) for number in range(len(shards))]
+    meta = folder / "meta"
     _write_frames(pa.Table.from_pylist(episodes), meta / "episodes/chunk-000/file-000.parquet")
     pd.DataFrame({"task_index": list(tasks.values())}, index=pd.Index(list(tasks), name="task")).to_parquet(
         meta / "tasks.parquet"
     )
     documents = {
         "info": info,
-        "stats": {
-            name: _statistics(paths, name, feature)
-            for name, feature in features.items()
-            if feature["dtype"] != "string"
-        },
+        "stats": {name: own.as_json() for name, own in statistics.items()},
         "wayforge": {
             "format_version": schema.FORMAT_VERSION,
             **asdict(replace(planned, fingerprints=fingerprints, files=files)),
@@ -115,24 +117,3 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
     for name, document in documents.items():
         (meta / f"{name}.json").write_text(json.dumps(document, indent=1))
     return info
-
-
-def _statistics(paths: list[Path], name: str, feature: dict) -> dict:
-    """Exact over all rows for numbers, and over an even sample of frames for images."""
-    if feature["dtype"] == "image":
-        columns = (pq.read_table(path, columns=[name])[name] for path in paths[:: len(paths) // 8 + 1])
-        jpegs = [image["bytes"] for column in columns for image in column[:: len(column) // 16 + 1].to_pylist()]
-        values = np.array([simplejpeg.decode_jpeg(jpeg)[::4, ::4] for jpeg in jpegs]).reshape(-1, 3, 1, 1) / 255
-        count = len(jpegs)
-    else:
-        parts = [schema.from_arrow(pq.read_table(path, columns=[name])[name], feature) for path in paths]
-        values = np.concatenate(parts).reshape(-1, *feature["shape"])
-        count = len(values)
-    found = {
-        "min": values.min(0),
-        "max": values.max(0),
-        "mean": values.mean(0, dtype=float),
-        "std": values.std(0, dtype=float),
-    }
-    found |= zip((f"q{share:02d}" for share in _QUANTILES), np.percentile(values, _QUANTILES, axis=0), strict=True)
-    return {key: value.tolist() for key, value in found.items()} | {"count": [count]}

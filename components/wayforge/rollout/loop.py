@@ -1,7 +1,7 @@
 """The one closed loop: a pilot issues chunks, and robots follow them on a simulated clock."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 
 class Running(Protocol):
@@ -19,10 +19,7 @@ class Running(Protocol):
         """Move the robot through one period."""
 
 
-_Run = TypeVar("_Run", bound=Running)
-
-
-def drive(runs: Sequence[_Run], pilot: Callable[[Sequence[_Run], int], Sequence[Any]]) -> None:
+def drive[Run: Running](runs: Sequence[Run], pilot: Callable[[Sequence[Run], int], Sequence[Any]]) -> None:
     """Step all runs together until each is over.
 
     Given the live runs and the step number, the pilot returns for each a chunk, or the exception that fails it.

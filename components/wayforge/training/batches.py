@@ -1,6 +1,7 @@
 """Batches from weighted datasets. Each depends on its place in the sample order and on the seed alone."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -49,6 +50,20 @@ def batches(
         return batch | {"seed": seed + first} if lanes > 1 else batch
 
     return collate
+
+
+def ahead(collate: Collate, schedule: Schedule, ranks: int) -> Collate:
+    """The same batches, each step's made by another thread during the step before."""
+    thread, coming = ThreadPoolExecutor(1), dict[int, Future[dict]]()
+
+    def take(examples: list[dict]) -> dict:
+        first, count = examples[0]["position"], len(examples)
+        for start in range(first, min(first + schedule.batch + 1, schedule.steps * schedule.batch), count * ranks):
+            if start not in coming:
+                coming[start] = thread.submit(collate, [{"position": start}] * count)
+        return coming.pop(first).result()
+
+    return take
 
 
 def _deal(weights: np.ndarray, batch: int) -> tuple[int, int]:

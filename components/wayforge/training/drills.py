@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from wayforge.contracts.cameras import RANGE_COLUMNS
-from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.data.task_samples import TaskSamples
 from wayforge.models.slow_fast.answers import Answers
 from wayforge.models.slow_fast.inputs import SlowInput
@@ -23,7 +22,6 @@ _SHARES = {"point": 0.35, "instruction": 0.25, "object": 0.25, "poi": 0.0, "foll
 _WIDEST = 3  # strips either side of a thing's nearest
 
 
-@lru_cache(2**14)
 def _mentioned(text: str, lexicon: frozenset[int]) -> frozenset[int]:
     """The codes of its pairs of words, and of the words that are in no such pair."""
     words, codes = re.findall(r"\w+", text.lower()), set()
@@ -32,6 +30,14 @@ def _mentioned(text: str, lexicon: frozenset[int]) -> frozenset[int]:
         codes.add(word_code(" ".join(words[:size])))
         words = words[size:]
     return lexicon & codes
+
+
+@lru_cache(8)
+def _mentions(texts: tuple[str, ...], lexicon: frozenset[int]) -> np.ndarray:
+    """[texts, K]: each one's codes, repeated to fill its row. They are -1, which no strip shows, if it has none."""
+    codes = [sorted(_mentioned(text, lexicon)) or [-1] for text in texts]
+    width = max(map(len, codes), default=1)
+    return np.array([np.resize(own, width) for own in codes], int).reshape(-1, width)
 
 
 def directions_alone(labels: torch.Tensor, comma: int) -> torch.Tensor:
@@ -46,21 +52,18 @@ def drill(
 ) -> tuple[SlowInput, np.ndarray]:
     """Rewrites some rows, with `answers` and `focus` in place, and says which. The words are other episodes'."""
     frames, rng, rig = samples.frames, samples.rng, samples.rig
-    asked = {
-        task: np.unique(frames["task_index"][frames["task.kind"] == PLANAR_TASKS.index(task)])
-        for task in ("object", "follow")
-    }
+    mentions = {task: _mentions(frames.requests[task], lexicon) for task in ("object", "follow")}
     tasks, texts, drilled = list(given.tasks), list(given.texts), np.zeros(len(focus), bool)
     for row, (shown, ranges) in enumerate(
         zip(samples.strips("world.words"), samples.strips("world.ranges"), strict=True)
     ):
         if rng.random() >= _SHARES[tasks[row]]:
             continue
-        task, present = "follow" if tasks[row] == "follow" else "object", set(shown.ravel().tolist())
-        for text in (frames.instructions[own] for own in rng.permutation(asked[task])):
-            if not (codes := _mentioned(text, lexicon)) or not codes <= present:
-                continue
-            if (fits := (shown[..., None] == list(codes)).any(2).all(2)).any():
+        task = "follow" if tasks[row] == "follow" else "object"
+        order = rng.permutation(len(mentions[task]))
+        for asked in order[np.isin(mentions[task], shown).all(1)[order]]:
+            text = frames.requests[task][asked]
+            if (fits := (shown[..., None] == mentions[task][asked]).any(2).all(2)).any():
                 view, nearest = divmod(int(np.where(fits, ranges, np.inf).argmin()), RANGE_COLUMNS)
                 if task == "object" and ranges[view, nearest] < _ROOM:
                     continue

@@ -7,7 +7,7 @@ from peft import get_peft_model
 from torch import nn
 from transformers import Trainer, TrainingArguments
 
-from wayforge.training.batches import Collate, positions
+from wayforge.training.batches import Collate, ahead, positions
 from wayforge.training.config import Schedule
 from wayforge.training.session import Session, lora
 
@@ -50,7 +50,7 @@ def fit(
         else None
     )
     arguments = TrainingArguments(**session.arguments(name, schedule), train_sampling_strategy="sequential")
-    optimiser = session.optimiser(module, schedule, muon)
+    optimiser, collate = session.optimiser(module, schedule, muon), ahead(collate, schedule, session.ranks)
     curves = session.train(_Trainer(module, arguments, collate, positions(schedule), optimizers=(optimiser, None)))
     if adapted:
         adapted.merge_and_unload()

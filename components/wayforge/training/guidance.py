@@ -4,6 +4,8 @@ In the first layer, one head looks from each word to the strips that show it. In
 the prompt to what the words refer to. Where no view shows it, they look at the task's token.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 
@@ -27,11 +29,17 @@ def guides(
         text = firsts[row] + shown.shape[1]
         words = ["", *(own.lstrip("▁") for own in backbone.tokenizer.convert_ids_to_tokens(ids[row, text:])), ""]
         for at, (before, word, after) in enumerate(zip(words, words[1:], words[2:], strict=False), text):
-            phrases = word, f"{before} {word}", f"{word} {after}", f"{word.upper()} sign"
-            if word.isalpha() and (codes := lexicon.intersection(map(word_code, phrases))):
+            if codes := lexicon & _codes(before, word, after):
                 strips = np.flatnonzero((shown[row, ..., None] == list(codes)).any((1, 2)))
                 wanted[row, 0, at, firsts[row] + strips if len(strips) else starts[row]] = True
     return torch.from_numpy(wanted)
+
+
+@lru_cache(2**14)
+def _codes(before: str, word: str, after: str) -> set[int]:
+    """Of the phrases that a word may be part of."""
+    phrases = word, f"{before} {word}", f"{word} {after}", f"{word.upper()} sign"
+    return set(map(word_code, phrases)) if word.isalpha() else set()
 
 
 def guidance_loss(attentions: tuple[torch.Tensor, ...], wanted: torch.Tensor) -> torch.Tensor:

@@ -43,14 +43,18 @@ class Session:
     def __post_init__(self) -> None:
         os.environ["DS_ACCELERATOR"] = self.device  # accelerate loads DeepSpeed wherever it is installed
 
+    @property
+    def ranks(self) -> int:
+        return int(os.environ["WORLD_SIZE"]) if self.zero else 1
+
     def arguments(self, name: str, schedule: Schedule, copies: int = 1) -> dict[str, Any]:
         """`copies` rows make one of the schedule's samples."""
-        ranks, halved = int(os.environ["WORLD_SIZE"]) if self.zero else 1, self.halved and has_bf16(self.device)
+        halved = self.halved and has_bf16(self.device)
         return {
             "output_dir": str(self.work / name),
             "max_steps": schedule.steps,
             "per_device_train_batch_size": schedule.batch // schedule.lanes * copies,
-            "gradient_accumulation_steps": schedule.lanes // ranks,
+            "gradient_accumulation_steps": schedule.lanes // self.ranks,
             "deepspeed": _deepspeed(self.zero, halved) if self.zero else None,
             "learning_rate": schedule.learning_rate,
             "lr_scheduler_type": "linear",

@@ -24,7 +24,7 @@ from wayforge.models.slow_fast.inputs import SlowInput, slow_text
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.slow_fast.slow import ANSWER_LENGTH, SlowSystem
 from wayforge.rollout.labels import word_code
-from wayforge.training.batches import Collate, batches, positions
+from wayforge.training.batches import Collate, ahead, batches, positions
 from wayforge.training.config import SftConfig
 from wayforge.training.drills import directions_alone, drill
 from wayforge.training.fitting import fit
@@ -164,6 +164,8 @@ def train_slow(
     backbone, rank = policy.slow.backbone, config.slow.lora_rank
     tokens = backbone.tokenizer.convert_tokens_to_ids(policy.slow.vocabulary.tokens)
     muon = _MATRICES * (config.muon and backbone.is_tiny and not rank)
+    upsampling, encode = slow_upsampling if policy.config.speaks else None, partial(encode_slow, policy)
+    collate = _batches(policy, datasets, config, session.seed + 1, config.slow.lanes, encode, upsampling)
     trainer = _SlowTrainer(
         settled(backbone.model),
         SFTConfig(
@@ -172,15 +174,7 @@ def train_slow(
             dataset_kwargs={"skip_prepare_dataset": True},
             max_length=None,
         ),
-        _batches(
-            policy,
-            datasets,
-            config,
-            session.seed + 1,
-            config.slow.lanes,
-            partial(encode_slow, policy),
-            slow_upsampling if policy.config.speaks else None,
-        ),
+        ahead(collate, config.slow, session.ranks),
         positions(config.slow),
         processing_class=backbone.processor,
         optimizers=(session.optimiser(backbone.model, config.slow, muon), None),

@@ -7,18 +7,22 @@ from typing import Any
 
 from datasets import Dataset
 from PIL import Image
+from transformers import TrainerCallback
 from trl import GRPOTrainer
 
 from wayforge.models.backbone import chat
-from wayforge.models.checkpoint import load_policy, save_policy
+from wayforge.models.checkpoint import load_policy, resolve_device, save_policy
+from wayforge.models.manifest import TINY
 from wayforge.models.slow_fast.policy import SlowFastPolicy
-from wayforge.training.config import GrpoConfig
 from wayforge.training.grpo import GroupedGRPOTrainer, grpo_trainer
 from wayforge.training.prompts import PromptPool
 from wayforge.training.session import Session
-from wayforge_flows.config import load_config
+from wayforge_flows.config import RunConfig, load_config
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
+
+_SIDES = "ours", "peer"
+_SMALL = "scenes.train.generated=8", "generate.held_out_episodes=1"
 
 
 def stock_twin(grouped: GroupedGRPOTrainer, model: Any, batch: int) -> GRPOTrainer:
@@ -33,20 +37,41 @@ def stock_twin(grouped: GroupedGRPOTrainer, model: Any, batch: int) -> GRPOTrain
     return GRPOTrainer(model, grouped.reward_funcs, grouped.args, dataset, processing_class=grouped.processing_class)
 
 
-def measure_grpo() -> list[dict]:
-    config, grpo = load_config("smoke-point")[0], GrpoConfig(steps=8)
+def measure_grpo(presets: list[str], overrides: list[str]) -> list[dict]:
+    return [_case(preset, load_config(preset, overrides=[*_SMALL, *overrides])[0]) for preset in presets]
+
+
+def _case(name: str, config: RunConfig) -> dict:
+    """On a CPU, a pretrained model gets one step of one prompt, which takes the peer over a minute."""
+    device = resolve_device(config.device)
+    heavy = config.model.slow.backbone != TINY and device == "cpu"
+    grpo, rates = config.grpo.model_copy(update={"steps": 1, "batch": 1} if heavy else {"steps": 8}), {}
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        execute(Generate(config, folder))
-        save_policy(SlowFastPolicy(config.model, config.rig, config.body), folder / "policy")
-        rates = {}
-        for name in ("warm-up", "ours", "peer"):
-            session, policy = Session(folder / name), load_policy(folder / "policy")
-            policy.slow.backbone.model.config.vision_config.frozen = True  # as SFT leaves it
-            trainer = grpo_trainer(PromptPool(folder / "dataset", [0, 1], policy, config.sft.noise), grpo, session)
-            if name == "peer":
-                trainer = stock_twin(trainer, policy.slow.backbone.model, grpo.batch)
-            started = time.perf_counter()
+        execute(Generate(config, folder := Path(scratch)))
+        save_policy(untrained := SlowFastPolicy(config.model, config.rig, config.body), folder / "policy")
+        for side in ("warm-up", *_SIDES):
+            session, policy = Session(folder / side, device=device), load_policy(folder / "policy", device)
+            if untrained.slow.backbone.is_tiny:
+                policy.slow.backbone.model.config.vision_config.frozen = True  # as SFT leaves it
+            trainer = grpo_trainer(PromptPool(folder / "dataset", [0], policy, config.sft.noise), grpo, session)
+            if side == "peer":
+                trainer = stock_twin(trainer, trainer.model, grpo.batch)
+            trainer.add_callback(clock := _Clock())
             session.train(trainer)
-            rates[name] = grpo.steps * grpo.batch / (time.perf_counter() - started)
-    return [{"name": "default model, groups of 8", "ours": rates["ours"], "peer": rates["peer"], "unit": "prompts/s"}]
+            rates[side] = grpo.steps * grpo.batch / clock.seconds
+    return {
+        "name": f"{name}, groups of {grpo.group}",
+        "ours": rates["ours"],
+        "peer": rates["peer"],
+        "unit": "prompts/s",
+    }
+
+
+class _Clock(TrainerCallback):
+    """Times the steps alone, without the saving that follows the last."""
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._started = time.perf_counter()
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self.seconds = time.perf_counter() - self._started

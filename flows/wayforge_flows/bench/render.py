@@ -9,25 +9,29 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import torch
 
 from wayforge.contracts.cameras import Camera, Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
+from wayforge.models.checkpoint import resolve_device
 from wayforge.render.renderer import Renderer, Views, rig_views
 from wayforge.world.importers.scene_file import import_scene
 from wayforge.world.scene import Mesh, Scene
 from wayforge.world.sources import open_scene
 
-_POSES, _ROUNDS = 64, 5
+_POSES, _ROUNDS, _CAMERAS = 64, 5, 1024
+_HABITAT = 10_000  # frames/s on one GPU (Savva et al. 2019)
 _SIZES = ((224, 224), (640, 480))
 
 
-def measure(paths: list[Path]) -> list[dict]:
+def measure_render(paths: list[Path], device: str) -> list[dict]:
     scenes = [
         open_scene("home:0"),
         *(import_scene(path, Body()) if path.is_file() else open_scene(str(path)) for path in paths),
     ]
-    return [_case(scene, width, height) for scene in scenes for width, height in _SIZES]
+    gpu = [_on_the_gpu(scene) for scene in scenes] if resolve_device(device) == "cuda" else []
+    return gpu + [_case(scene, *size) for scene in scenes for size in _SIZES if device != "cuda"]
 
 
 def sample_views(scene: Scene, width: int, height: int, count: int) -> Views:
@@ -53,6 +57,28 @@ def _case(scene: Scene, width: int, height: int) -> dict:
         "name": f"{scene.name} {width}x{height}",
         "ours": median(ours for ours, _ in rates),
         "peer": median(theirs for _, theirs in rates),
+        "unit": "frames/s",
+        "triangles": len(scene.mesh.triangles),
+        "depth_agreement": float(agree),
+    }
+
+
+def _on_the_gpu(scene: Scene) -> dict:
+    """From poses on the host to RGB, depth and ids as torch's tensors on the GPU. The peer's figure is published."""
+    from wayforge.render.cuda import CudaRenderer
+
+    views, renderer = sample_views(scene, 128, 128, _CAMERAS), CudaRenderer(scene)
+
+    def draw(_: int) -> Any:
+        frames = [torch.as_tensor(array, device="cuda") for array in renderer.render_on_device(views)]
+        torch.cuda.synchronize()
+        return frames
+
+    agree = np.isclose(draw(0)[1].cpu().numpy(), Renderer(scene).render(views).depth, rtol=0.01).mean()
+    return {
+        "name": f"{scene.name} 128x128, {torch.cuda.get_device_name()}",
+        "ours": median(_CAMERAS * _rate(draw) for _ in range(_ROUNDS)),
+        "peer": _HABITAT,
         "unit": "frames/s",
         "triangles": len(scene.mesh.triangles),
         "depth_agreement": float(agree),

@@ -7,7 +7,7 @@ from concurrent.futures import BrokenExecutor
 import typer
 
 from wayforge.contracts.errors import InputError
-from wayforge_flows.cli import data, episodes, evaluate, pipeline, scene, serve, team, tools
+from wayforge_flows.cli import bench, data, episodes, evaluate, pipeline, scene, serve, team, tools
 
 app = typer.Typer(
     help="From scenes to a served navigation policy.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (pipeline, evaluate, serve, team, tools):
+for commands in (pipeline, evaluate, serve, team, tools, bench):
     app.add_typer(commands.app)
 app.add_typer(scene.app, name="scene")
 app.add_typer(data.app, name="data")

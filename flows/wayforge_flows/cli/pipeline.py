@@ -59,10 +59,12 @@ def _run_flow(
 ) -> tuple[Any, Path, dict]:
     """The config, the workspace, and what the flow returned."""
     from wayforge_flows.config import load_config
+    from wayforge_flows.executor import preload
     from wayforge_flows.workspace import claimed
 
     settings, folder = load_config(preset, config, overrides, workspace)
     with claimed(folder):
+        preload("wayforge.models.checkpoint")  # torch and transformers, which would cost each stage 5 s
         from wayforge_flows import flows
         from wayforge_flows.prefect_server import prefect_api
 

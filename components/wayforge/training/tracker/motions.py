@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +24,6 @@ _SHARES = {"walk": 1, "turn": 1, "side-step": 1, "crouch": 3, "step over": 7, "s
 _SPREADS = {"speed": 0.4, "side_speed": 0.4, "turn_rate": 0.4, "step_time": 0.2, "half_width": 0.2, "lift": 0.5}
 _SPREADS |= {"com_height": 0.04, "arm_swing": 0.9, "duration": 0.15, "clearance": 0.25, "lean": 0.3, "pitch": 0.1}
 _SPREADS |= {"before": 0.15, "beyond": 0.15, "headroom": 0.4}
-_Tuned = TypeVar("_Tuned", bound=Settings)
 
 
 def practise(source: str, drills: int, robot: Humanoid, rng: np.random.Generator) -> list[Motion]:
@@ -46,7 +44,7 @@ def _restyled(robot: Humanoid, rng: np.random.Generator) -> Humanoid:
     return _scattered(robot, rng) if rng.random() < 0.6 else robot
 
 
-def _scattered(settings: _Tuned, rng: np.random.Generator) -> _Tuned:
+def _scattered[Tuned: Settings](settings: Tuned, rng: np.random.Generator) -> Tuned:
     changes = {name: _scattered(value, rng) for name, value in settings if isinstance(value, Settings)}
     changes |= {name: value * (1 + _SPREADS[name] * rng.uniform(-1, 1)) for name, value in settings if name in _SPREADS}
     return settings.model_copy(update=changes)
