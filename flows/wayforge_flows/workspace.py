@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wayforge.contracts.errors import InputError
+from wayforge.files import replacing
 from wayforge.tasks.cases import CASES
 
 
@@ -24,8 +25,8 @@ def claimed(workspace: Path) -> Iterator[None]:
 
 
 def publish(workspace: Path, name: str, text: str) -> None:
-    (workspace / ".work" / name).write_text(text, "utf-8")
-    (workspace / ".work" / name).replace(workspace / name)
+    with replacing(workspace / name) as file:
+        file.write_text(text, "utf-8")
 
 
 def write_summary(workspace: Path, manifests: dict[str, dict], conditions: dict, checkpoints: dict[str, str]) -> dict:

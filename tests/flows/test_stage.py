@@ -1,8 +1,15 @@
+import resource
 import shutil
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
 
 import pytest
 
 from wayforge.contracts.errors import InputError
+from wayforge.data.schema import Description
 from wayforge_flows.config import load_config
 from wayforge_flows.stage import content, execute
 from wayforge_flows.stages.generate import Generate
@@ -27,6 +34,25 @@ def test_a_stage_that_fails_leaves_the_earlier_output(dataset, tmp_path):
             Generate(load_config("smoke-point", overrides=["body.radius=1", "scenes.train.kinds=home"])[0], tmp_path)
         )
     assert content(tmp_path / "dataset") == content(dataset)
+
+
+def test_a_full_disk_and_ctrl_c_keep_the_earlier_output_and_the_work_done(dataset, tmp_path, cli):
+    shutil.copytree(dataset, (workspace := tmp_path / "café run") / "dataset")
+    command = "generate", "--preset", "smoke-point", "--workspace", str(workspace), "--set", "scenes.train.generated=24"
+    cramped = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**20, 2**20))
+    assert "too large" in cli(*command, status=2, preexec_fn=cramped).stderr
+    with subprocess.Popen([sys.executable, "-m", "wayforge_flows", *command], stderr=subprocess.PIPE) as process:
+        while not (done := list(workspace.glob(".work/*/done-0"))):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read() and process.wait() == 130
+    assert content(workspace / "dataset") == content(dataset) and done[0].exists()
+    cli(*command)
+    assert content(workspace / "dataset/data/chunk-000/file-000.parquet") == content(
+        dataset / "data/chunk-000/file-000.parquet"
+    )
+    assert len(Description.read(workspace / "dataset").scenes) == 26
 
 
 def test_a_users_own_folder_is_never_replaced(smoke, tmp_path):

@@ -195,6 +195,14 @@ def test_the_expert_keeps_each_distance_and_a_robot_that_stands_loses_the_person
         assert left["outcome"] == "lost" and left["tracking_rate"] < 0.6
 
 
+def test_the_expert_lets_a_person_pass_who_walks_towards_it_and_then_follows(tmp_path):
+    site = hall(tmp_path, np.zeros((100, 200), np.uint8))
+    person = {"top": "red", "trousers": "blue", "hat": "", "skin": 0, "scale": 1}
+    facts = {"walkers": [{"person": person, "route": [(9, 2.5), (1, 2.5)], "pace": 0.6}], "distance": 1.2}
+    record = run("expert", Episode(site.source, (6.5, 2.5, 0), (1, 2.5), 8, 0, "follow", facts=facts))
+    assert record["sr"] and record["path"][-1][0] < 3
+
+
 def test_behind_a_corner_the_affordance_point_falls_back_to_where_the_way_is_open(tmp_path):
     cells = np.zeros((100, 200), np.uint8)
     cells[:60, 100] = OCCUPIED

@@ -84,6 +84,14 @@ def test_random_weights_answer_every_task_within_the_grammar_alone_as_in_a_batch
             policy.reason([told(policy, task, words)], [EpisodeState(0)])
 
 
+def test_words_in_a_script_that_the_model_never_saw_are_refused_and_an_accent_is_not(policy):
+    for words in ("去找红色的沙发", "Иди к дивану 2", "اذهب إلى الأريكة"):
+        with pytest.raises(InputError, match="script"):
+            policy.reason([told(policy, "object", words)], [EpisodeState(0)])
+    assert policy.reason([told(policy, "poi", "Go to the café.")], [EpisodeState(0)])
+    assert steps_of("बाएँ मुड़ें। रुकें।") == ("बाएँ मुड़ें", "रुकें")
+
+
 def test_the_robot_stays_where_it_is_when_its_shop_is_absent(policy):
     seen, state = told(policy.ready("cpu"), "poi"), EpisodeState(0)
     state.remember(Decision(seen, np.array([1, 0.5, 0.6]), absent=True))

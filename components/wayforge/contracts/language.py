@@ -7,7 +7,7 @@ from functools import lru_cache
 from wayforge.contracts.errors import InputError
 
 PLANAR_TASKS = ("point", "instruction", "object", "poi", "follow")
-_BREAK = re.compile(r"(?<=[.!?;])\s+|[。！？；\n]\s*|,?\s+(?:and\s+)?then\s+", re.IGNORECASE)  # noqa: RUF001
+_BREAK = re.compile(r"(?<=[.!?;])\s+|[。！？；।؟\n]\s*|,?\s+(?:and\s+)?then\s+", re.IGNORECASE)  # noqa: RUF001
 
 
 def check_task(task: str, instruction: str, known: Sequence[str]) -> None:

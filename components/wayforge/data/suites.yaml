@@ -13,7 +13,7 @@ point:
   - {type: expect_column_values_to_be_in_set, column: arrive_is_binary, value_set: [true], description: Arrive flags are 0 or 1}
   - {type: expect_column_values_to_be_between, column: goal_distance, max_value: 100, description: Goals are within 100 m}
 multitask:
-  - {type: expect_column_values_to_be_in_set, column: task_is_known, value_set: [true], description: Each frame is of one of the five tasks}
+  - {type: expect_column_values_to_be_in_set, column: task_is_known, value_set: [true], description: Each frame is of a known task}
   - {type: expect_column_values_to_be_in_set, column: target_in_image, value_set: [true], description: Target pixels lie inside their image}
   - {type: expect_column_values_to_be_in_set, column: step_in_order, value_set: [true], description: Steps run in order through the sentences of their instruction}
   - {type: expect_column_values_to_be_in_set, column: reasons_if_due, value_set: [true], description: Object-goal frames and no others hold written reasoning}

@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.contracts.robot import Body
+from wayforge.files import replacing
 from wayforge.settings import Settings, explain
 from wayforge.tasks.cases import task_of
 from wayforge.tasks.episodes import sample_episodes
@@ -50,7 +52,7 @@ class _EpisodeFile(Settings):
 
 
 class _PointFile(_EpisodeFile):
-    task: Literal["point", "instruction", "object", "poi", "follow"]
+    task: Literal[*PLANAR_TASKS]  # type: ignore[valid-type]
     episodes: list[Episode] = Field(min_length=1)
 
 
@@ -71,8 +73,10 @@ def save_episodes(records: list[dict], path: Path, case: str) -> None:
 
 def write_episodes(episodes: list[dict], path: Path, case: str) -> None:
     scenes = {source: open_scene(source).fingerprint for source in dict.fromkeys(one["scene"] for one in episodes)}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"format_version": 1, "task": task_of(case), "scenes": scenes, "episodes": episodes}))
+    with replacing(path) as file:
+        file.write_text(
+            json.dumps({"format_version": 1, "task": task_of(case), "scenes": scenes, "episodes": episodes})
+        )
 
 
 def load_episodes(path: Path, case: str | None = "point") -> list:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,20 @@ class Backbone:
     @property
     def width(self) -> int:
         return self.model.config.get_text_config().hidden_size
+
+    def check_legible(self, texts: Iterable[str]) -> None:
+        """A tiny model knows only the letters that it was trained on, and would drive on without the others."""
+        for text in texts if self.is_tiny else ():
+            letters = [letter for letter in text.lower() if letter.isalpha()]
+            if sum(letter not in self._letters for letter in letters) > len(letters) / 4:
+                raise InputError(
+                    f"this model was not trained on the script of {text!r:.60}. "
+                    "Write it in the model's language, or use a pretrained backbone."
+                )
+
+    @cached_property
+    def _letters(self) -> set[str]:
+        return set("".join(self.tokenizer.get_vocab()))
 
     def pixels(self, images: np.ndarray) -> Encoded:
         """Images [N, H, W, 3] as `see` takes them."""

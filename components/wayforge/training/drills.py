@@ -18,7 +18,7 @@ from wayforge.tasks.objects import two_blocks
 
 _DIRECTION = -5  # the target's, in an answer
 _ROOM = 1.5  # m; a request is seldom for what the robot already stands beside
-_SHARES = {"point": 0.35, "instruction": 0.25, "object": 0.25, "poi": 0.0, "follow": 0.5}  # of each task's rows
+_SHARES = {"point": 0.35, "instruction": 0.25, "object": 0.25, "follow": 0.5}  # of each task's rows
 _WIDEST = 3  # strips either side of a thing's nearest
 
 
@@ -57,7 +57,7 @@ def drill(
     for row, (shown, ranges) in enumerate(
         zip(samples.strips("world.words"), samples.strips("world.ranges"), strict=True)
     ):
-        if rng.random() >= _SHARES[tasks[row]]:
+        if rng.random() >= _SHARES.get(tasks[row], 0):
             continue
         task = "follow" if tasks[row] == "follow" else "object"
         order = rng.permutation(len(mentions[task]))

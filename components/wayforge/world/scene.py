@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from wayforge.contracts.errors import InputError
+from wayforge.files import replacing
 from wayforge.world.footprint import RESOLUTION, derive_walkability
 from wayforge.world.splats import SPLAT_ARRAYS, Splats
 from wayforge.world.walkability import PROHIBITED, WALKABLE, Walkability
@@ -145,10 +145,8 @@ def save_scene(scene: Scene, folder: Path) -> None:
         "crosswalks": [asdict(crosswalk) for crosswalk in scene.crosswalks],
         "scanned_objects": scene.splats and scene.splats.scanned_objects,
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
-        np.savez_compressed(Path(scratch, "scene.npz"), header=json.dumps(header), **arrays)
-        Path(scratch, "scene.npz").replace(folder / "scene.npz")
+    with replacing(folder / "scene.npz") as file:
+        np.savez_compressed(file, header=json.dumps(header), **arrays)
 
 
 def load_scene(folder: Path) -> Scene:

@@ -21,7 +21,6 @@ from wayforge_flows.config import RunConfig, load_config
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
 
-_SIDES = "ours", "peer"
 _SMALL = "scenes.train.generated=8", "generate.held_out_episodes=1"
 
 
@@ -49,7 +48,7 @@ def _case(name: str, config: RunConfig) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         execute(Generate(config, folder := Path(scratch)))
         save_policy(untrained := SlowFastPolicy(config.model, config.rig, config.body), folder / "policy")
-        for side in ("warm-up", *_SIDES):
+        for side in ("warm-up", "ours", "peer"):
             session, policy = Session(folder / side, device=device), load_policy(folder / "policy", device)
             if untrained.slow.backbone.is_tiny:
                 policy.slow.backbone.model.config.vision_config.frozen = True  # as SFT leaves it

@@ -1,5 +1,6 @@
 """The `wayforge` command. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import re
 import sys
 import warnings
 from concurrent.futures import BrokenExecutor
@@ -9,6 +10,8 @@ import typer
 from wayforge.contracts.errors import InputError
 from wayforge_flows.cli import bench, data, episodes, evaluate, pipeline, scene, serve, team, tools
 
+# As safetensors, SQLite and torch say it. None of them raises an OSError.
+_FULL_DISK = "No space left|File too large|quota exceeded|disk is full|unexpected pos|failed writing file"
 app = typer.Typer(
     help="From scenes to a served navigation policy.",
     no_args_is_help=True,
@@ -31,3 +34,7 @@ def main() -> None:
         sys.exit(2)
     except BrokenExecutor:
         sys.exit("error: a worker was killed, perhaps for lack of memory. Run the command again to resume.")
+    except Exception as error:
+        if not re.search(_FULL_DISK, str(error)):
+            raise
+        sys.exit("error: the disk is full. Make room, and run the command again to resume.")

@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 import typer
 
 from wayforge.contracts.errors import InputError
+from wayforge.contracts.language import PLANAR_TASKS
+from wayforge.files import replacing
 from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Tracker, Workspace, as_overrides
 
 app = typer.Typer()
 _EPISODES_A_SCENE = 3
-_WORDS = "instruction", "object", "poi", "follow"
+_WORDS = PLANAR_TASKS[1:]
 _CONTROLS = {"no-pixel": ("point", *_WORDS), "shuffled-images": ("point", *_WORDS), "other-goal": _WORDS}
 """The tasks that each is for. The others are for `traverse`."""
 
@@ -23,7 +25,7 @@ def evaluate(
         str, typer.Option(help="A checkpoint folder, models:/ URI, Triton URL, module:Class, expert or straight.")
     ],
     task: Annotated[
-        Literal["point", "instruction", "object", "poi", "follow", "traverse"] | None,
+        Literal[*PLANAR_TASKS, "traverse"] | None,  # type: ignore[valid-type]
         typer.Option(help="By default, the preset's."),
     ] = None,
     case: Annotated[str | None, typer.Option(help="One of the task's, such as outdoors, hidden or distracted.")] = None,
@@ -115,7 +117,8 @@ def evaluate(
 
         benchmark.save_episodes(results, save_episodes, row)
     if records:
-        records.write_text(json.dumps(results))
+        with replacing(records) as file:
+            file.write_text(json.dumps(results))
     if errors := [record["error"] for record in results if record["error"]]:
         typer.echo(
             f"warning: the policy raised in {len(errors)} episodes, which count as failures. The first: {errors[0]}",

@@ -71,7 +71,7 @@ class Schema:
     def __init__(self, vocabulary: Vocabulary, tokenizer: Any, size: int) -> None:
         """`size` is the number of logits."""
         self.vocabulary, self._tokenizer, known = vocabulary, tokenizer, tokenizer.get_vocab()
-        self._ids = {token: known[token] for token in vocabulary.tokens}
+        self._ids = {token: known[token] for token in vocabulary.tokens if token in known}
         self._kinds, self._index = np.zeros(size, int), np.full(size, -1)
         self._kinds[list(set(known.values()) - set(tokenizer.added_tokens_decoder))] = _Kind.WORD
         self._kinds[tokenizer.eos_token_id] = _Kind.END

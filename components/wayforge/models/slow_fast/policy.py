@@ -17,6 +17,7 @@ from wayforge.models.slow_fast.config import SlowFastConfig
 from wayforge.models.slow_fast.fast import FastSystem
 from wayforge.models.slow_fast.inputs import FastInput, SlowInput, fast_text, leg_memory, slow_text
 from wayforge.models.slow_fast.slow import SlowSystem
+from wayforge.models.slow_fast.vocabulary import task_token
 
 _SAME_PLACE, _SAME_WAY = 0.9, 0.6  # m and rad: the spreads within which a decision counts as a repeat
 _UNDERFOOT = 1.2  # m within which a target that no camera shows is still where it was last seen
@@ -38,7 +39,8 @@ class SlowFastPolicy:
         self.fast = fast or FastSystem(config, rig, body)
         self.slow = slow or SlowSystem(config, rig)
         self._ground = lru_cache(2**12)(lambda *pixel: rig.ground_points(np.array([pixel]))[0])
-        self.tasks = PLANAR_TASKS if config.speaks else ("point",)
+        known = self.slow.backbone.tokenizer.get_vocab()
+        self.tasks = tuple(task for task in PLANAR_TASKS if task_token(task) in known)
         self.sight = self.slow.sight
         self.graphs = {"see": self.sight.graph, "slow": self.slow.graph, "fast": self.fast.graph}
 
@@ -57,6 +59,7 @@ class SlowFastPolicy:
         trail = to_body(poses, trail.reshape(-1, len(poses), 3)).transpose(1, 0, 2)
         given = SlowInput(images, goals, self._carry(latest, poses), trail, self._history(observations, states))
         if self.config.speaks:
+            self.slow.backbone.check_legible(seen.instruction for seen in observations if seen.task != "point")
             tasks, around = [seen.task for seen in observations], self.config.slow.steps_shown
             given = given._replace(
                 goal=self._targets(observations, states, goals),

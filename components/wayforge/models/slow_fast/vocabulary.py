@@ -4,12 +4,13 @@ import numpy as np
 
 from wayforge.contracts.cameras import UNSEEN, Rig
 from wayforge.contracts.frames import bearing
+from wayforge.contracts.language import PLANAR_TASKS
 
 BEARINGS = 96
 DISTANCES = np.geomspace(0.2, 60, 48)  # m
 TASK, ANSWER, NONE, UNSEEN_ROW = "<point_goal>", "<affordance>", "<none>", "<unseen>"
 THINK, PROGRESS, TARGET, STAY, ADVANCE, ABSENT = "<think>", "<progress>", "<target>", "<stay>", "<advance>", "<absent>"
-OPENERS = {"point": ANSWER, "instruction": PROGRESS, "object": THINK, "poi": TARGET, "follow": TARGET}
+OPENERS = dict.fromkeys(PLANAR_TASKS, TARGET) | {"point": ANSWER, "instruction": PROGRESS, "object": THINK}
 """The token that each task's prompt ends with."""
 
 

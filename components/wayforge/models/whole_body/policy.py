@@ -60,6 +60,7 @@ class WholeBodyPolicy(Navigator):
         return self
 
     def predict(self, situation: Situation) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        self.model.backbone.check_legible(situation.instructions)
         moments = zip(situation.seeds.tolist(), np.isfinite(situation.trail[..., 0]).sum(1).tolist(), strict=True)
         noise = np.zeros((len(situation.seeds), HORIZON, TARGET), np.float32)
         for own, moment in zip(noise, moments, strict=True) if self.config.expert.temperature else ():

@@ -1,16 +1,18 @@
 """2-D maps: ROS map_server YAML, and MovingAI grids."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-import yaml
 from PIL import Image
-from pydantic import BaseModel, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, ValidationError
 
 from wayforge.contracts.errors import InputError
-from wayforge.settings import explain
+from wayforge.files import beside
+from wayforge.settings import explain, read_yaml
 from wayforge.world.walkability import MAX_CELLS, OCCUPIED, PROHIBITED, WALKABLE, Walkability
+
+_UNKNOWN = 205  # the grey that map savers write for it. Nav2's also writes a free_thresh that would call it free.
 
 
 class _MapFile(BaseModel, allow_inf_nan=False):
@@ -20,7 +22,7 @@ class _MapFile(BaseModel, allow_inf_nan=False):
     negate: bool = False
     occupied_thresh: float = Field(default=0.65, ge=0, le=1)
     free_thresh: float = Field(default=0.196, ge=0, le=1)
-    mode: Literal["trinary", "scale", "raw"] = "trinary"
+    mode: Annotated[Literal["trinary", "scale", "raw"], BeforeValidator(lambda mode: str(mode).lower())] = "trinary"
 
 
 def read_ros_map(path: Path) -> Walkability:
@@ -39,16 +41,15 @@ def read_keep_out(path: Path) -> Walkability:
 
 
 def _read_occupancy(path: Path) -> tuple[_MapFile, np.ndarray, Any]:
-    """The file's fields, and each pixel's occupancy from 0 to 1 and whether it is opaque."""
+    """The file's fields, and each pixel's occupancy from 0 to 1 and whether that is known."""
     try:
-        fields = _MapFile.model_validate(yaml.safe_load(path.read_bytes()))
-    except yaml.YAMLError as error:
-        raise InputError(f"it is not valid YAML: {error}") from error
+        fields = _MapFile.model_validate(read_yaml(path.read_bytes(), "it"))
     except ValidationError as error:
         raise InputError(f"it is not a whole map_server file. {explain(error)}") from error
-    picture = path.parent / fields.image
-    if not picture.resolve().is_relative_to(path.parent.resolve()):
-        raise InputError(f"its image {fields.image} lies outside its folder. Put the two side by side, and name it so.")
+    if fields.mode == "raw" and fields.negate:
+        raise InputError("it is both raw and negated, which ROS 1 and Nav2 read in opposite ways. Set negate to 0.")
+    if not (picture := beside(path.parent, fields.image)):
+        raise InputError(f"its image {fields.image} is not in its folder. Put the two side by side.")
     try:
         with Image.open(picture) as image:
             _check_size(image.width * image.height)
@@ -60,6 +61,8 @@ def _read_occupancy(path: Path) -> tuple[_MapFile, np.ndarray, Any]:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"its image {picture} cannot be read ({error}). Copy or save it again.") from error
     occupancy = grey / 100 if fields.mode == "raw" else grey / 255 if fields.negate else 1 - grey / 255
+    if fields.mode == "trinary" and not fields.negate and (grey > _UNKNOWN).any():
+        opaque = opaque & (grey != _UNKNOWN)
     return fields, occupancy, opaque
 
 

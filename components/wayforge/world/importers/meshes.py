@@ -1,5 +1,7 @@
 """glTF, GLB and OBJ, read by trimesh."""
 
+import io
+import json
 import re
 import warnings
 from pathlib import Path
@@ -10,7 +12,9 @@ import numpy as np
 import trimesh
 
 from wayforge.contracts.errors import InputError
-from wayforge.world.importers.nodes import GREY, Model, Node, Part, assemble, check_count
+from wayforge.files import beside
+from wayforge.world.importers import gltf
+from wayforge.world.importers.nodes import GREY, Model, Node, Part, assemble, check_count, grain_of
 
 
 class _Folder(trimesh.resolvers.FilePathResolver):
@@ -18,23 +22,23 @@ class _Folder(trimesh.resolvers.FilePathResolver):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.folder, self.missing = path.parent.resolve(), list[str]()
+        self.folder, self.missing, self.embedded = path.parent.resolve(), list[str](), b""
 
     def get(self, name: str) -> bytes:
-        written = Path(unquote(name.strip()).replace("\\", "/"))
-        for candidate in (self.folder / written, self.folder / written.name):
-            if candidate.resolve().is_relative_to(self.folder) and candidate.is_file():
-                return candidate.read_bytes()
+        if name == gltf.EMBEDDED:
+            return self.embedded
+        if found := beside(self.folder, unquote(name.strip())):
+            return found.read_bytes()
         self.missing.append(name)
         raise FileNotFoundError(f"{name} is not in its folder")
 
 
 def read_mesh(path: Path) -> Model:
-    folder = _Folder(path)
-    if path.suffix.lower() == ".obj":
-        _refuse_half_a_line(path)
+    folder, is_obj = _Folder(path), path.suffix.lower() == ".obj"
     try:
-        loaded = trimesh.load_scene(path, resolver=folder, process=False, split_objects=True)
+        loaded, glass = (_load_obj(path, folder), []) if is_obj else _load_gltf(path, folder)
+    except InputError:
+        raise
     except Exception as error:  # trimesh passes on whatever its parsers raise
         raise InputError(
             f"it cannot be parsed ({error!s:.200}). It may be cut short; export or copy it again."
@@ -46,17 +50,32 @@ def read_mesh(path: Path) -> Model:
         if len(getattr(loaded.geometry[key], "faces", ()))
     ]
     check_count(sum(len(geometry.faces) for *_, geometry in nodes))
-    parts = []
+    parts, grain = [], 0.0
     for node, matrix, geometry in sorted(nodes, key=lambda entry: str(entry[0])):
         faces, names = np.asarray(geometry.faces), _lineage(loaded.graph, node)
         own = Node(names[:-1] if geometry.metadata.get("from_gltf_primitive") and names[1:] else names)
         corners = trimesh.transform_points(geometry.vertices, matrix)[faces]
         parts.append(Part(own, corners, *_appearance(geometry.visual, faces)))
+        grain = max(grain, 0 if is_obj else grain_of(geometry.vertices, matrix))
     if folder.missing:
         warnings.warn(
             f"{path}: {', '.join(sorted(set(folder.missing)))} not found in its folder; drawn without", stacklevel=2
         )
-    return assemble(parts)
+    return assemble(parts)._replace(grain=grain, glass=tuple(glass))
+
+
+def _load_obj(path: Path, folder: _Folder) -> trimesh.Scene:
+    _refuse_half_a_line(path)
+    return trimesh.load_scene(path, resolver=folder, process=False, split_objects=True)
+
+
+def _load_gltf(path: Path, folder: _Folder) -> tuple[trimesh.Scene, list[str]]:
+    """And the names of its glass."""
+    header, folder.embedded = gltf.unpack(path.read_bytes())
+    gltf.refuse_unread(header)
+    gltf.spell_out_instances(header, folder.get)
+    text = io.BytesIO(json.dumps(header).encode())
+    return trimesh.load_scene(text, "gltf", folder, process=False), gltf.see_through(header)
 
 
 def _lineage(graph: Any, node: Any) -> tuple[str, ...]:

@@ -42,6 +42,15 @@ class Model(NamedTuple):
     """This and the metres in a unit, if the file states them."""
     metres: float | None = None
     rooms: tuple[Named, ...] = ()
+    grain: float = 0.0
+    """The coarsest step between the positions that the file can store, in its units."""
+    glass: tuple[str, ...] = ()
+    """The materials that the file says are see-through."""
+
+
+def grain_of(points: np.ndarray, matrix: np.ndarray) -> float:
+    """Of float32 points under a transform."""
+    return float(np.spacing(np.float32(np.abs(points).max(initial=0))) * np.abs(matrix[:3, :3]).max())
 
 
 def check_count(triangles: int) -> None:

@@ -1,7 +1,8 @@
 """Brings a mesh into metres, with Z up and its floor at z = 0. Where the file could mean two things, it asks."""
 
+import warnings
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _UPRIGHT = {  # turns about x
     "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
 }
 _TALLEST, _SMALLEST = 40.0, 1.5  # m: beyond these, the units are in doubt
+_HEADROOM, _ONE_STOREY = 1.9, 4.5  # m: the least and the most that a storey is tall
 _SLAB = 0.45  # m: the thickest floor whose underside is told from its top
 
 
@@ -43,27 +45,51 @@ def place(
     low, high = bounds(triangles)
     scale = metres or stated_metres or 1.0
     size = (high - low) * scale
-    up = up or _up_axis(size, conventional_up)
+    up = up or _up_axis(triangles, size, conventional_up)
     if metres is None and (size["xyz".index(up[-1])] > _TALLEST * (1 + 4 * outdoors) or size.max() < _SMALLEST):
         raise InputError(
             f"it measures {_describe(size)}, which is no building in metres. Give --units m, cm, mm or in, or --scale."
         )
     placed = triangles @ np.transpose(_UPRIGHT[up]) * scale
     floor = _floor_height(placed) if storey is None else _storey_height(placed, storey)
+    if storey is None and not outdoors and (upper := _next_storey(placed, floor)) is not None:
+        note = f"it has another storey. The lowest is used, at {floor:.2f} m; --floor {upper:.1f} takes the next."
+        warnings.warn(note, stacklevel=2)
     return np.ascontiguousarray(placed - [0, 0, floor]), Placement(up, scale, floor)
 
 
-def _up_axis(size: np.ndarray, conventional: Up | None) -> Up:
-    """A storey is much wider than it is tall. A format's convention stands unless the shape contradicts it."""
-    if size[1] * 1.5 < size[2] or (conventional == "y" and size[1] < 1.5 * size[2]):
-        return "y"
-    if size[2] * 1.5 < size[1] and conventional is None:
-        return "z"
+def _up_axis(triangles: np.ndarray, size: np.ndarray, conventional: Up | None) -> Up:
+    """A storey is much wider than it is tall. A format's convention stands unless the shape contradicts it.
+
+    A corridor or a house of several storeys is not so flat, and could lie on its side.
+    """
+    up, (tall, wide) = ("y", size[[1, 2]]) if conventional == "y" or size[1] < size[2] else ("z", size[[2, 1]])
+    facing = dict(zip("xyz", np.abs(_normals(triangles)).sum(0), strict=True))
+    floored, storey = 1.15 * facing[up] >= max(facing["y"], facing["z"]), _HEADROOM < tall < _ONE_STOREY
+    likely = tall < 1.5 * wide and (storey or floored) if conventional else floored and 1.5 * tall < wide > _ONE_STOREY
+    if likely or wide > 3 * tall:
+        return cast(Up, up)
     raise InputError(f"it measures {_describe(size)}, which leaves it unclear which way is up. Give --up y or --up z.")
+
+
+def _normals(triangles: np.ndarray) -> np.ndarray:
+    """Each as long as its triangle's area."""
+    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
 
 
 def _describe(size: np.ndarray) -> str:
     return " x ".join(f"{side:.4g}" for side in size)
+
+
+def _next_storey(triangles: np.ndarray, floor: float) -> float | None:
+    """A level surface above the floor's own storey, at least a third as broad as the plan, with headroom over it."""
+    heights, (low, high) = triangles[..., 2].mean(1), bounds(triangles)
+    if high[2] < floor + 2 * _HEADROOM:
+        return None
+    levels = np.arange(floor + _HEADROOM, high[2] - _HEADROOM + _SLAB / 2, _SLAB / 2)
+    breadth, _ = np.histogram(heights, levels, weights=np.abs(_normals(triangles)[:, 2]))
+    broad = np.flatnonzero(breadth > np.prod((high - low)[:2]) / 3)
+    return float(levels[broad[0] + 1]) if len(broad) else None
 
 
 def _storey_height(triangles: np.ndarray, near: float) -> float:
@@ -80,7 +106,7 @@ def _storey_height(triangles: np.ndarray, near: float) -> float:
 
 def _floor_height(triangles: np.ndarray) -> float:
     """The top of the lowest broad, level surface. Normals may point either way."""
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+    normals = _normals(triangles)
     areas, heights = np.linalg.norm(normals, axis=1), triangles[..., 2].mean(1)
     level = np.abs(normals[:, 2]) > 0.97 * areas
     no_floor = InputError("it has no floor: no broad, level surface lies under its walls. Add one, or check --up.")

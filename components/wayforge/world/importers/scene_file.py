@@ -1,6 +1,7 @@
 """Any supported file as a scene."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from wayforge.world.extrusion import extrude
 from wayforge.world.importers.alignment import Alignment
 from wayforge.world.importers.labels import Labels, read_labels
 from wayforge.world.importers.maps import read_keep_out, read_movingai, read_ros_map
-from wayforge.world.importers.nodes import Node
+from wayforge.world.importers.nodes import MAX_TRIANGLES, Node
 from wayforge.world.importers.objects import name_objects
 from wayforge.world.importers.placement import METRES, Placement, Units, Up, place
 from wayforge.world.importers.ply import read_splats
@@ -26,6 +27,7 @@ _MAPS = {".yaml": read_ros_map, ".yml": read_ros_map, ".map": read_movingai}
 _MESHES, _STAGES = (".glb", ".gltf", ".obj"), (".usd", ".usda", ".usdc", ".usdz")
 _SHAPES = (*_MESHES, *_STAGES, *_MAPS)
 MAX_BYTES = 2 * 2**30
+_COARSEST = 0.02  # m
 _LEAST_SPACE = 2.0  # square metres that the robot's centre must be able to roam
 
 
@@ -99,7 +101,10 @@ def _read_shape(
             )
         if floor is not None:
             raise InputError("--floor is for meshes; a map has one storey. Leave it out.")
-        return extrude(path.stem, _MAPS[suffix](path)), [], Placement("z", 1.0, 0.0)
+        grid = _MAPS[suffix](path)
+        if sum(np.count_nonzero(np.diff(grid.cells, axis=axis)) for axis in (0, 1)) > MAX_TRIANGLES // 2:
+            raise InputError(f"it is so speckled that its walls could pass {MAX_TRIANGLES:,} triangles. Despeckle it.")
+        return extrude(path.stem, grid), [], Placement("z", 1.0, 0.0)
     if suffix in _STAGES:
         try:
             from wayforge.world.importers.usd import read_usd
@@ -113,6 +118,13 @@ def _read_shape(
     triangles, placement = place(
         model.mesh.triangles, metres, up or model.up, None if suffix == ".obj" else "y", model.metres, outdoors, floor
     )
+    if (grain := model.grain * placement.metres) > _COARSEST:
+        raise InputError(
+            f"it lies so far from its origin that its float32 vertices were rounded to {100 * grain:.0f} cm. "
+            "Export it about a nearby origin, or as OBJ."
+        )
+    if model.glass:
+        warnings.warn(f"{path}: its glass is drawn opaque: {', '.join(model.glass):.200}", stacklevel=2)
     rooms = list(model.rooms) if placement[:2] == ("z", 1.0) else []
     mesh = replace(model.mesh, triangles=triangles)
     scene = Scene(path.stem, mesh, rooms=rooms, outdoors=outdoors, from_file=placement.matrix)

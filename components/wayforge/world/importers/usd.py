@@ -8,7 +8,7 @@ import numpy as np
 from pxr import Kind, Tf, Usd, UsdGeom
 
 from wayforge.contracts.errors import InputError
-from wayforge.world.importers.nodes import MAX_TRIANGLES, Model, Node, Part, assemble
+from wayforge.world.importers.nodes import MAX_TRIANGLES, Model, Node, Part, assemble, grain_of
 from wayforge.world.importers.usd_layers import open_stage
 from wayforge.world.importers.usd_looks import Looks
 from wayforge.world.importers.usd_shapes import FIRST, shape_of
@@ -39,6 +39,7 @@ def read_usd(path: Path) -> Model:
         up=UsdGeom.GetStageUpAxis(stage).lower() if stage.HasAuthoredMetadata("upAxis") else None,
         metres=UsdGeom.GetStageMetersPerUnit(stage) if UsdGeom.StageHasAuthoredMetersPerUnit(stage) else None,
         rooms=tuple(walk.rooms),
+        grain=walk.grain,
     )
 
 
@@ -55,6 +56,7 @@ def _within_limit(parts: Iterator[Part]) -> list[Part]:
 class _Walk:
     def __init__(self, folder: Path) -> None:
         self.looks, self.rooms, self.skipped = Looks(folder), list[Named](), set[str]()
+        self.grain = 0.0
 
     def parts(self, prim: Usd.Prim, parent: np.ndarray, node: Node, instancers: tuple = ()) -> Iterator[Part]:
         """All that is drawn of a prim and under it. Matrices act on rows, as USD's do."""
@@ -75,6 +77,7 @@ class _Walk:
             return
         if shape := shape_of(prim):
             triangles = (shape.points @ matrix[:3, :3] + matrix[3, :3])[shape.vertices]
+            self.grain = max(self.grain, grain_of(shape.points, matrix))
             for own, uv, colour, picture in self.looks.paint(prim, shape):
                 yield Part(node, triangles[own], uv, colour, picture)
         elif prim.IsA(UsdGeom.Gprim) and not prim.IsA(UsdGeom.Mesh):
