@@ -160,7 +160,7 @@ def main() -> int:
         import rclpy
         from rclpy.signals import SignalHandlerOptions
     except ImportError:
-        print("error: there is no rclpy. Source ROS 2's setup.bash, with Python 3.11 or later.", file=sys.stderr)
+        print("error: there is no rclpy. Source ROS 2's setup.bash, with Python 3.12 or later.", file=sys.stderr)
         return 2
     # ROS's own handlers would shut its publishers down before the robot had been told to halt.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
