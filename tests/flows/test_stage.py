@@ -41,7 +41,9 @@ def test_a_full_disk_and_ctrl_c_keep_the_earlier_output_and_the_work_done(datase
     command = "generate", "--preset", "smoke-point", "--workspace", str(workspace), "--set", "scenes.train.generated=24"
     cramped = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**20, 2**20))
     assert "too large" in cli(*command, status=2, preexec_fn=cramped).stderr
-    with subprocess.Popen([sys.executable, "-m", "wayforge_flows", *command], stderr=subprocess.PIPE) as process:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    whole = [sys.executable, "-m", "wayforge_flows", *command]
+    with subprocess.Popen(whole, stderr=subprocess.PIPE, preexec_fn=heeding) as process:
         while not (done := list(workspace.glob(".work/*/done-0"))):
             assert process.poll() is None
             time.sleep(0.01)

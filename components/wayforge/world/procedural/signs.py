@@ -17,7 +17,6 @@ UNTAUGHT = "BIKES TACOS FISH LAMPS SOUP VET JEANS HATS".split()  # noqa: SIM905
 WIDTH, LOW, HIGH, LETTERS = 3.9, 2.1, 3.3, 0.85  # m
 _CELL, _SHEET = (104, 32), 512  # texels
 _LIGHT, _DARK = ("white", "cream", "yellow", "tan"), ("black", "brown", "red", "green", "blue", "purple")
-MOST = (_SHEET // _CELL[0]) * (_SHEET // _CELL[1])
 
 
 class Sign(NamedTuple):
