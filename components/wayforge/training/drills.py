@@ -61,7 +61,7 @@ def drill(
             continue
         task = "follow" if tasks[row] == "follow" else "object"
         order = rng.permutation(len(mentions[task]))
-        for asked in order[np.isin(mentions[task], shown).all(1)[order]]:
+        for asked in order[np.isin(mentions[task][order], shown).all(1)]:
             text = frames.requests[task][asked]
             if (fits := (shown[..., None] == mentions[task][asked]).any(2).all(2)).any():
                 view, nearest = divmod(int(np.where(fits, ranges, np.inf).argmin()), RANGE_COLUMNS)

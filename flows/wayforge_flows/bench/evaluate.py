@@ -20,7 +20,7 @@ def _case(checkpoint: Path, config: RunConfig) -> dict:
     sources, count = config.scenes.test.sources("test", config.seed), config.evaluate.episodes
     warm_up = trials(config, str(checkpoint), config.scenes.validation.sources("validation", config.seed)[:1], 1)
     singly = trials(with_settings(config, {"evaluate": {"batch": 1}}), str(checkpoint), sources, count)
-    sides = {
+    sides: dict[str, tuple[int, list]] = {
         "ours": (config.processes, trials(config, str(checkpoint), sources, count)),
         "peer": (1, [partial(_in_turn, singly)]),
     }

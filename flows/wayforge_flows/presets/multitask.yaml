@@ -26,7 +26,7 @@ dagger:
   scenes: 44
   weight: 0.15
   fast: {steps: 0}
-  slow: {steps: 2500, batch: 64, learning_rate: 2.0e-3}
+  slow: {steps: 1200, batch: 64, learning_rate: 1.5e-3}
 grpo: {steps: 40, batch: 32, learning_rate: 5.0e-5, files: 4, held_out_prompts: 800}
 evaluate: {episodes: 200, validation_episodes: 20, served_episodes: 14}
 registry: {name: multitask}
