@@ -3,7 +3,6 @@
 import re
 import sys
 import warnings
-from concurrent.futures import BrokenExecutor
 
 import typer
 
@@ -16,6 +15,8 @@ app = typer.Typer(
     help="From scenes to a served navigation policy.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # importing rich would slow --help by half
+    context_settings={"max_content_width": 120},
     pretty_exceptions_enable=False,
 )
 for commands in (pipeline, evaluate, serve, team, tools, bench):
@@ -32,9 +33,11 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    except BrokenExecutor:
-        sys.exit("error: a worker was killed, perhaps for lack of memory. Run the command again to resume.")
     except Exception as error:
+        from concurrent.futures import BrokenExecutor
+
+        if isinstance(error, BrokenExecutor):
+            sys.exit("error: a worker was killed, perhaps for lack of memory. Run the command again to resume.")
         if not re.search(_FULL_DISK, str(error)):
             raise
         sys.exit("error: the disk is full. Make room, and run the command again to resume.")

@@ -8,7 +8,6 @@ import typer
 
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.language import PLANAR_TASKS
-from wayforge.files import replacing
 from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Tracker, Workspace, as_overrides
 
 app = typer.Typer()
@@ -66,6 +65,7 @@ def evaluate(
 ) -> None:
     """Score a policy in closed loop, or against a robot's recordings."""
     from wayforge.evaluation.metrics import TRACES, summarise
+    from wayforge.files import replacing
     from wayforge.tasks.cases import CASES, task_of
     from wayforge_flows.config import load_config
     from wayforge_flows.executor import Workers

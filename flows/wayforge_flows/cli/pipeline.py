@@ -15,7 +15,7 @@ app = typer.Typer()
 def run(
     preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
 ) -> None:
-    """Run the whole Prefect flow, from scenes to a policy served by Triton. It resumes where it was stopped."""
+    """Run every stage, from scenes to a served policy. It resumes where it was stopped."""
     settings, folder, summary = _run_flow("navigator", preset, workspace, config, overrides)
     print()
     for name, score in summary["evaluation"].items():
@@ -111,7 +111,7 @@ def _run_stages(
 
 
 def _add_stage_command(command: str, description: str, *stages: str) -> None:
-    @app.command(command, help=description, rich_help_panel="Stages")
+    @app.command(command, help=description)
     def _(
         preset: Preset = None, workspace: Workspace = None, config: ConfigFile = None, overrides: Overrides = None
     ) -> None:
@@ -122,7 +122,7 @@ _add_stage_command("generate", "Record demonstrations as a LeRobot v3 dataset.",
 _add_stage_command("validate", "Check the dataset with Great Expectations.", "validate.Validate")
 
 
-@app.command(rich_help_panel="Stages")
+@app.command()
 def train(
     preset: Preset = None,
     workspace: Workspace = None,
@@ -149,7 +149,7 @@ _add_stage_command(
 )
 
 
-@app.command(rich_help_panel="Stages")
+@app.command()
 def export(
     target: Literal["triton", "jetson"] = "triton",
     policy: Annotated[str | None, typer.Option(help="A checkpoint folder or models:/ URI, in its place.")] = None,

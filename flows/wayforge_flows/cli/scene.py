@@ -35,7 +35,7 @@ _FIXES = {
 
 
 def _for_splats(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Splats")
+    return typer.Option(help=f"Splats: {text}")
 
 
 def body_of(radius: float, height: float) -> "Body":
