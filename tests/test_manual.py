@@ -50,7 +50,8 @@ def test_your_own_task(tmp_path, cli, references):
         )
 
     assert score("expert", "ahead")["sr"] == 1 and score(references["multitask"], "point")["sr"] > 0
-    assert score(references["multitask"], "ahead")["outcomes"] == {"error": 3}
+    old = cli("evaluate", "--policy", references["multitask"], "--task", "ahead", "--episodes", 1, status=2, **options)
+    assert "does not take the task" in old.stderr
     cli("generate", "--preset", "smoke", "--set", "generate.cases={ahead: 2, point: 1}", **options)
     cli("train", "--preset", "smoke", "--set", "dagger.rounds=0", **options)
     assert "error" not in score("runs/smoke/sft/policy", "ahead")["outcomes"]
