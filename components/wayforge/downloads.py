@@ -45,7 +45,8 @@ def from_conda(name: str, specifications: list[str]) -> Path:
 
     with FileLock(f"{home}.lock"):
         try:
-            asyncio.run(install())
+            if not (home / "complete").exists():
+                asyncio.run(install())
         except Exception as error:  # rattler's share no base class
             raise DownloadError(f"{specifications[0]} could not be had from conda-forge: {error}") from error
         (home / "complete").touch()

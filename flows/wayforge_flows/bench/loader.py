@@ -35,7 +35,7 @@ def measure_loader(overrides: list[str]) -> list[dict]:
     with tempfile.TemporaryDirectory() as scratch:
         execute(Generate(config, folder := Path(scratch)))
         rates = {"ours": _ours(config, folder / "dataset"), "peer": _peer(config, folder / "dataset", python)}
-        return [{"name": "the slow system's samples", "unit": "samples/s"} | rates, *waiting(config, folder)]
+        return [{"name": "the slow system's samples", "unit": "samples/s"} | rates, *_waiting(config, folder)]
 
 
 def _ours(config: RunConfig, dataset: Path) -> float:
@@ -80,7 +80,7 @@ class _Watched(Session):
         return super().train(trainer)
 
 
-def waiting(config: RunConfig, workspace: Path) -> list[dict]:
+def _waiting(config: RunConfig, workspace: Path) -> list[dict]:
     """From the second step on: the first also reads the files."""
     datasets, cases = {workspace / "dataset": 1.0}, []
     policy = new_slow_fast(config.model, Description.read(workspace / "dataset"), datasets)
@@ -88,7 +88,6 @@ def waiting(config: RunConfig, workspace: Path) -> list[dict]:
         train(policy, datasets, config.sft, session := _Watched(workspace, 0, resolve_device(config.device)))
         share_front_end(policy)
         asked, given = np.transpose(session.waits[1:])
-        share, step = 100 * (given - asked).sum() / (given[-1] - asked[0]), np.diff(asked).mean()
-        figures = {"ours": share, "peer": None, "speedup": None, "step_seconds": step}
+        figures = {"ours": 100 * (given - asked).sum() / (given[-1] - asked[0]), "peer": None, "speedup": None}
         cases.append({"name": f"training the {name} system", "unit": "% spent waiting for data"} | figures)
     return cases

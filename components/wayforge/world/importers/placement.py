@@ -83,11 +83,11 @@ def _describe(size: np.ndarray) -> str:
 
 def _next_storey(triangles: np.ndarray, floor: float) -> float | None:
     """A level surface above the floor's own storey, at least a third as broad as the plan, with headroom over it."""
-    heights, (low, high) = triangles[..., 2].mean(1), bounds(triangles)
+    low, high = bounds(triangles)
     if high[2] < floor + 2 * _HEADROOM:
         return None
     levels = np.arange(floor + _HEADROOM, high[2] - _HEADROOM + _SLAB / 2, _SLAB / 2)
-    breadth, _ = np.histogram(heights, levels, weights=np.abs(_normals(triangles)[:, 2]))
+    breadth, _ = np.histogram(triangles[..., 2].mean(1), levels, weights=np.abs(_normals(triangles)[:, 2]))
     broad = np.flatnonzero(breadth > np.prod((high - low)[:2]) / 3)
     return float(levels[broad[0] + 1]) if len(broad) else None
 
