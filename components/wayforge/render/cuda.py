@@ -10,12 +10,17 @@ from wayforge.render.bvh import MAX_DEPTH, Bvh
 from wayforge.render.cuda_splats import paint_splats
 from wayforge.render.raycast import nearest_hit
 from wayforge.render.renderer import Frames, Renderer, Views
-from wayforge.render.shading import bilinear, blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
+from wayforge.render.shading import blend, face_in_view, fetch, locate, pixel_ray, shared, tint_in_view
 from wayforge.render.surfaces import Surfaces
 from wayforge.world.scene import Scene
 
 _BLOCK = 8
 _VIEWS_A_LAUNCH = 65_535  # the limit of a grid's third dimension
+
+
+@shared
+def _halves(texel: Any) -> tuple[Any, Any]:
+    return np.int32(texel), np.int32(texel >> 32)
 
 
 def cast_views(tree: tuple, packed: tuple, views: Any, one_sided: bool, rgb: Any, depth: Any, instance: Any) -> None:
@@ -30,12 +35,9 @@ def cast_views(tree: tuple, packed: tuple, views: Any, one_sided: bool, rgb: Any
     depth[index, y, x], instance[index, y, x] = distance, surfaces.sheets[triangle, 2]
     light = surfaces.light[0], surfaces.light[1], surfaces.light[2], surfaces.light[3]
     texel, lamp, lift = locate(light, face_in_view(surfaces, triangle, view), eye, ray, distance)
-    colour = blend(
-        bilinear(fetch(surfaces.texels, texel[0], surfaces.sheets[triangle, 1] + 1), texel[1]),
-        bilinear(fetch(surfaces.texels, lamp[0], np.int32(light[1])), lamp[1]),
-        lift,
-        tint_in_view(surfaces, triangle, view),
-    )
+    left, right, layers = fetch(surfaces.texels, texel[0], lamp[0])
+    tint = tint_in_view(surfaces, triangle, view)
+    colour = blend(_halves(left), _halves(right), _halves(layers), texel[1], lamp[1], lift, tint)
     for channel in range(3):
         rgb[index, y, x, channel] = np.uint8(colour[channel])
 

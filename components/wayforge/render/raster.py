@@ -136,7 +136,8 @@ def _draw(bvh: Bvh, index: int, view: np.ndarray, one_sided: bool, buffer: np.nd
         line, pixel = buffer[uint32(row)], _fixed(at_corner + per_row * row + per_column * start) + index + 1
         for offset in range((stop - start + BLOCK - 1) & -BLOCK):
             at = uint64(start + offset)
-            line[at] = max(line[at], pixel if offset < stop - start else 0)
+            # A plain maximum would compile to a masked store, which is slow on AMD's cores.
+            line[at] += max(pixel - line[at], 0) if offset < stop - start else 0
             pixel += step
 
 

@@ -1,23 +1,25 @@
 """Shades a visibility buffer, each pixel once, a row at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int32, uint8, uint64
 
 from wayforge.render.bvh import MAX_DEPTH, Bvh
 from wayforge.render.raster import BLOCK, INDEX_BITS, NEARNESS_UNIT, inlined, kernel, rasterise
-from wayforge.render.shading import bilinear, blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
+from wayforge.render.shading import blend, face_in_view, fetch, locate, pixel_ray, tint_in_view
 from wayforge.render.surfaces import Surfaces
 
 _VECTOR = 16  # runs are rounded up to whole vectors; the next run overwrites the excess
+_HIGH_UNIT = NEARNESS_UNIT / 2 ** (32 - INDEX_BITS)  # of the nearness in a pixel's upper half
+_LANES = np.arange(_VECTOR, dtype=float32)
 _PIECE = 256  # pixels shaded at once
 _PITCH = _PIECE + _VECTOR
 # Columns of the scratch row. Constant offsets let the compiler see that they never overlap, and so vectorise.
-_DEPTH, _TEXEL, _TEXEL_WEIGHTS, _STRIDE, _LIGHT, _LIGHT_WEIGHTS, _LIFT, _RED, _GREEN, _BLUE, _OWNER = (
-    uint64(column * _PITCH) for column in range(11)
+_DEPTH, _TEXEL, _TEXEL_WEIGHTS, _LIGHT, _LIGHT_WEIGHTS, _LIFT, _RED, _GREEN, _BLUE, _OWNER = (
+    uint64(column * _PITCH) for column in range(10)
 )
-_PAIRS = tuple(uint64(2 * pair * _PITCH) for pair in range(4))  # rows of fetched texels, two to a pixel
+_LEFT, _RIGHT, _LAMP = (uint64(column * _PITCH) for column in range(3))  # of the fetched texels
 
 
 class Scratch(NamedTuple):
@@ -28,12 +30,15 @@ class Scratch(NamedTuple):
     whole: np.ndarray
     real: np.ndarray
     fetched: np.ndarray
+    halves: np.ndarray
+    """`fetched` as int32. The compiler fills its vectors by the widest type that a loop reads."""
 
 
 def new_scratch(width: int, height: int) -> Scratch:
-    buffer, row = np.empty((height, width + BLOCK), np.int64), 11 * _PITCH
+    buffer, row = np.empty((height, width + BLOCK), np.int64), 10 * _PITCH
+    fetched = np.empty(3 * _PITCH, np.int64)
     return Scratch(
-        np.empty(MAX_DEPTH, int32), buffer, np.zeros(row, int32), np.zeros(row, float32), np.empty(8 * _PITCH, np.int64)
+        np.empty(MAX_DEPTH, int32), buffer, np.zeros(row, int32), np.zeros(row, float32), fetched, fetched.view(int32)
     )
 
 
@@ -49,14 +54,10 @@ def _locate_run(
     whole, real = scratch.whole, scratch.real
     for vector in range(0, count, _VECTOR):
         for lane in range(_VECTOR):
-            here, along = uint64(at + vector + lane), float32(int32(vector + lane))
+            here, along = uint64(at + vector + lane), float32(vector) + _LANES[lane]
             ray = first[0] + along * step[0], first[1] + along * step[1], first[2] + along * step[2]
             texel, lamp, real[_LIFT + here] = locate(light, face, eye, ray, real[_DEPTH + here])
-            whole[_TEXEL + here], whole[_TEXEL_WEIGHTS + here], whole[_STRIDE + here] = (
-                texel[0],
-                texel[1],
-                face[4][1] + 1,
-            )
+            whole[_TEXEL + here], whole[_TEXEL_WEIGHTS + here] = texel
             whole[_LIGHT + here], whole[_LIGHT_WEIGHTS + here], whole[_OWNER + here] = lamp[0], lamp[1], owner
             real[_RED + here], real[_GREEN + here], real[_BLUE + here] = tint
 
@@ -65,8 +66,8 @@ def _locate_run(
 def _locate_piece(surfaces: Surfaces, view: np.ndarray, x: int, y: int, count: int, scratch: Scratch) -> None:
     pixels, real, mask = scratch.buffer[y, x:], scratch.real, (1 << INDEX_BITS) - 1
     for column in range(count):
-        nearness = float32(pixels[uint64(column)] >> INDEX_BITS)
-        real[_DEPTH + uint64(column)] = float32(NEARNESS_UNIT) / nearness if nearness > 0 else float32(0)
+        nearness = float32(int32(pixels[uint64(column)] >> 32))  # only AVX-512 converts whole int64s in vectors
+        real[_DEPTH + uint64(column)] = float32(_HIGH_UNIT) * min(nearness, float32(1)) / max(nearness, float32(1))
     start = 0
     while start < count:
         owner, stop = pixels[uint64(start)] & mask, start + 1
@@ -78,31 +79,28 @@ def _locate_piece(surfaces: Surfaces, view: np.ndarray, x: int, y: int, count: i
 
 @inlined
 def _fetch_piece(surfaces: Surfaces, count: int, scratch: Scratch) -> None:
-    whole, fetched, light_stride = scratch.whole, scratch.fetched, int32(surfaces.light[1])
+    whole, fetched = scratch.whole, scratch.fetched
     for column in range(count):
-        at, left, right = uint64(column), uint64(2 * column), uint64(2 * column + 1)
-        texels = fetch(surfaces.texels, whole[_TEXEL + at], whole[_STRIDE + at])
-        corners = texels + fetch(surfaces.texels, whole[_LIGHT + at], light_stride)
-        for pair in range(4):
-            fetched[_PAIRS[pair] + left], fetched[_PAIRS[pair] + right] = corners[2 * pair], corners[2 * pair + 1]
+        at = uint64(column)
+        texels = fetch(surfaces.texels, whole[_TEXEL + at], whole[_LIGHT + at])
+        fetched[_LEFT + at], fetched[_RIGHT + at], fetched[_LAMP + at] = texels
 
 
 @inlined
-def _corners(fetched: np.ndarray, pair: int, column: int) -> tuple:
-    top, bottom, one = _PAIRS[pair] + uint64(2 * column), _PAIRS[pair + 1] + uint64(2 * column), uint64(1)
-    return fetched[top], fetched[top + one], fetched[bottom], fetched[bottom + one]
+def _halves(scratch: Scratch, at: Any) -> tuple[Any, Any]:
+    return scratch.halves[at + at], scratch.halves[at + at + uint64(1)]
 
 
 @inlined
 def _blend_piece(count: int, scratch: Scratch, rgb: np.ndarray) -> None:
-    whole, real, fetched = scratch.whole, scratch.real, scratch.fetched
+    whole, real = scratch.whole, scratch.real
     for column in range(count):
         at = uint64(column)
-        texel = bilinear(_corners(fetched, 0, column), whole[_TEXEL_WEIGHTS + at])
-        layers = bilinear(_corners(fetched, 2, column), whole[_LIGHT_WEIGHTS + at])
-        colour = blend(texel, layers, real[_LIFT + at], (real[_RED + at], real[_GREEN + at], real[_BLUE + at]))
+        left, right, lamp = _halves(scratch, _LEFT + at), _halves(scratch, _RIGHT + at), _halves(scratch, _LAMP + at)
+        tint = real[_RED + at], real[_GREEN + at], real[_BLUE + at]
+        colour = blend(left, right, lamp, whole[_TEXEL_WEIGHTS + at], whole[_LIGHT_WEIGHTS + at], real[_LIFT + at], tint)
         for channel in range(3):
-            rgb[uint64(3 * column + channel)] = uint8(colour[channel])
+            rgb[uint64(3 * column + channel)] = uint8(int32(colour[channel]))
 
 
 @kernel

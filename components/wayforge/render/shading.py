@@ -1,6 +1,6 @@
 """The colour of a pixel. Numba compiles this one source for the CPU and for CUDA.
 
-Shading is `locate`, `fetch`, `bilinear` and `blend`. They are apart so that the CPU can vectorise all but `fetch`.
+Shading is `locate`, `fetch` and `blend`. They are apart so that the CPU can vectorise all but `fetch`.
 
 A view is a float32 row: position (0-2); right, down and forward axes (3-11); focal length, cx and cy (12-14);
 gain (15-17).
@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
-from numpy import float32, int32, int64, uint32, uint64
+from numpy import float32, int32, uint32, uint64
 
-from wayforge.render.surfaces import LANE, LEVELS, LIGHT_UNIT, SUBTEXELS, Surfaces
+from wayforge.render.surfaces import LIGHT_UNIT, SUBTEXELS, Surfaces
 
 NEAR = 0.02  # m
-_LANE_MASK = (1 << LANE) - 1
-_UNIT = 1 / (SUBTEXELS**4 * LIGHT_UNIT)
+_EVEN_BYTES = 0x00FF00FF
+_UNIT = 1 / (SUBTEXELS**2 * LIGHT_UNIT)
 _STANDOFF = 0.15  # m in front of a face at which its light is read, clear of the wall's own shadow
 Vector = tuple[Any, Any, Any]
 shared = register_jitable(fastmath=True, error_model="numpy", _nrt=False, forceinline=True)
@@ -56,12 +56,10 @@ def tint_in_view(surfaces: Surfaces, triangle: int, view: np.ndarray) -> Vector:
 
 
 @shared
-def _mip_level(footprint: Any, side: Any) -> Any:
-    """The level at which a pixel that covers `footprint` texels covers about one."""
-    level, footprint = int32(0), min(footprint, float32(side) * float32(side))
-    for power in range(LEVELS - 1):
-        level = int32(level + int32(footprint > float32(2 << 2 * power)))
-    return level
+def _mip_scale(footprint: Any, side: Any) -> Any:
+    """The power of a half that shrinks a texture until a pixel, which covers `footprint` texels, covers about one."""
+    exponent = int32(float32(min(max(footprint, float32(1)), side * side)).view(int32) >> 23)
+    return int32(int32(190 - int32(exponent >> 1)) << 23).view(float32)  # 127 - (exponent - 126) // 2
 
 
 @shared
@@ -75,47 +73,54 @@ def locate(light: tuple, face: tuple, eye: Vector, ray: Vector, depth: Any) -> t
     """Where `ray` meets a face at `depth`: its texture tap, its light-map tap, and its share of the upper light."""
     u, v, standoff, texel_density, (start, side) = face
     x, y, z = eye[0] + ray[0] * depth, eye[1] + ray[1] * depth, eye[2] + ray[2] * depth
-    level = _mip_level(texel_density * depth * depth * depth, side)
-    mask = int32(int32(side >> level) * SUBTEXELS - 1)
-    column = int32(int32(int32(u[0] * x + u[1] * y + u[2] * z + u[3]) >> level) - SUBTEXELS // 2) & mask
-    row = int32(int32(int32(v[0] * x + v[1] * y + v[2] * z + v[3]) >> level) - SUBTEXELS // 2) & mask
-    first_row = int32(2 * side - int32(2 * side >> level) + level)
+    scale = _mip_scale(texel_density * depth * depth * depth, float32(side))
+    shrunk = int32(float32(side) * scale)
+    mask, first_row = int32(shrunk * SUBTEXELS - 1), int32(2 * int32(side - shrunk))
+    column = int32(int32((u[0] * x + u[1] * y + u[2] * z + u[3]) * scale) - SUBTEXELS // 2) & mask
+    row = int32(int32((v[0] * x + v[1] * y + v[2] * z + v[3]) * scale) - SUBTEXELS // 2) & mask
     east = int32(min(max(x * light[0] + standoff[0], float32(0)), light[2]))
     north = int32(min(max(y * light[0] + standoff[1], float32(0)), light[3]))
     return (
-        _tap(int32(start + first_row * (side + 1)), int32(side + 1), int32(column), int32(row)),
+        _tap(start, int32(side + 1), int32(column), int32(row + first_row * SUBTEXELS)),
         _tap(int32(0), int32(light[1]), east, north),
         min(abs(z) * float32(2.5), float32(1)),
     )
 
 
 @shared
-def fetch(texels: np.ndarray, at: Any, stride: Any) -> tuple:
-    """The four texels of a tap."""
-    here, under = uint64(uint32(at)), uint64(uint32(at + stride))
-    return texels[here], texels[here + uint64(1)], texels[under], texels[under + uint64(1)]
+def fetch(texels: np.ndarray, texel: Any, lamp: Any) -> tuple:
+    """The texture tap's left and right texels, and the light map's one."""
+    left = uint64(uint32(texel))
+    return texels[left], texels[left + uint64(1)], texels[uint64(uint32(lamp))]
 
 
 @shared
-def bilinear(corners: tuple, weights: Any) -> Any:
-    """All three channels at once, scaled by SUBTEXELS squared."""
-    right, below = int64(weights & 63), int64(weights >> 6)
-    top = (corners[0] << 6) + (corners[1] - corners[0]) * right
-    bottom = (corners[2] << 6) + (corners[3] - corners[2]) * right
-    return (top << 6) + (bottom - top) * below
+def _down(upper: Any, lower: Any, weights: Any) -> tuple[Any, Any]:
+    """Between two rows, for bytes 0 and 2 of their words at once; scaled by SUBTEXELS."""
+    upper, lower = int32(upper & _EVEN_BYTES), int32(lower & _EVEN_BYTES)
+    both = int32(int32(upper << 6) + int32(int32(lower - upper) * int32(weights >> 6)))
+    return float32(int32(both & 0xFFFF)), float32(int32(both >> 16))
 
 
 @shared
-def _channel(packed: Any, lane: int) -> Any:
-    return float32(int32((packed >> (lane * LANE)) & _LANE_MASK))
+def _across(left: Any, right: Any, weights: Any) -> Any:
+    return left + (right - left) * (float32(int32(weights & 63)) * float32(1 / SUBTEXELS))
 
 
 @shared
-def blend(texel: Any, layers: Any, lift: Any, tint: Vector) -> Vector:
-    """Red, green and blue, 0 to 255, from the two lookups."""
-    brightness = _channel(layers, 0) + (_channel(layers, 1) - _channel(layers, 0)) * lift
+def _greens(left: Any, right: Any) -> Any:
+    return int32(int32(left >> 8) & 0xFF | int32(right << 8) & 0xFF0000)
+
+
+@shared
+def blend(left: tuple, right: tuple, lamp: tuple, weights: Any, lamp_weights: Any, lift: Any, tint: Vector) -> Vector:
+    """Red, green and blue, 0 to 255, from the two bilinear lookups. Each texel comes as its two int32 halves."""
+    first, second = _down(left[0], left[1], weights), _down(right[0], right[1], weights)
+    green = _down(_greens(left[0], right[0]), _greens(left[1], right[1]), weights)
+    low, high = _down(lamp[0], lamp[1], lamp_weights), _down(int32(lamp[0] >> 8), int32(lamp[1] >> 8), lamp_weights)
+    brightness = _across(low[0] + (high[0] - low[0]) * lift, low[1] + (high[1] - low[1]) * lift, lamp_weights)
     return (
-        min(_channel(texel, 0) * brightness * tint[0], float32(255)),
-        min(_channel(texel, 1) * brightness * tint[1], float32(255)),
-        min(_channel(texel, 2) * brightness * tint[2], float32(255)),
+        min(_across(first[0], second[0], weights) * brightness * tint[0], float32(255)),
+        min(_across(green[0], green[1], weights) * brightness * tint[1], float32(255)),
+        min(_across(first[1], second[1], weights) * brightness * tint[2], float32(255)),
     )

@@ -12,7 +12,6 @@ from wayforge.world.footprint import bounds
 from wayforge.world.scene import Scene
 
 SUBTEXELS = 64  # texture coordinates are fixed point, with this many steps a texel
-LANE = 20  # bits a channel in a packed texel: 8 for the value and 12 for the bilinear weights
 LEVELS = 11
 LIGHT_UNIT = 128  # the packed value of brightness 1
 _MARGIN = 0.5  # m of light map around the scene
@@ -27,7 +26,11 @@ class Surfaces(NamedTuple):
     sheets: np.ndarray
     """[T + 1, 3] int32: the first texel and the side of the triangle's texture, and its instance id."""
     texels: np.ndarray
-    """int64, three channels each: the light map, then each texture with its levels stacked below one another."""
+    """int64: the light map, then each texture with its levels stacked below one another.
+
+    Each holds four bytes of its own, then those of the row below. A texture's are red, green, blue and a spare; the
+    light map's are its two layers, and those of the next column. So three reads serve both bilinear lookups.
+    """
     light: np.ndarray
     """float32: light-map subtexels a metre, its row stride, and its greatest x and y."""
 
@@ -46,7 +49,8 @@ def pack(scene: Scene) -> tuple[Bvh, Surfaces, np.ndarray]:
     rows, columns, _ = light.shape
     sky = np.array([[0] * 9 + [1e6, 0, 1e15, *np.divide(scene.lighting.sky, 255), 0]], np.float32)
     white = np.full((1, 1, 3), 255, np.uint8)  # what texture -1 selects
-    texels = [_pack_texels((light * LIGHT_UNIT).clip(0, 255).astype(np.uint8))]
+    layers = (light * LIGHT_UNIT).clip(0, 255).astype(np.uint8)
+    texels = [_pack_texels(np.dstack([layers, np.roll(layers, -1, 1)]))]
     texels += [_mipmaps(picture) for picture in [*mesh.textures, white]]
     starts = np.cumsum([block.size for block in texels[:-1]])
     sides = np.array([block.shape[1] - 1 for block in texels[1:]])
@@ -63,21 +67,21 @@ def pack(scene: Scene) -> tuple[Bvh, Surfaces, np.ndarray]:
 
 
 def _pack_texels(picture: np.ndarray) -> np.ndarray:
-    return picture.astype(np.int64) @ (1 << LANE * np.arange(picture.shape[2]))
+    words = np.ascontiguousarray(picture).view(np.uint32)
+    return np.dstack([words, np.roll(words, -1, 0)]).view(np.int64)[..., 0]
 
 
 def _mipmaps(picture: np.ndarray) -> np.ndarray:
-    """Square levels of halving size, stacked. Each repeats its first row and column, so a lookup never wraps."""
+    """Square levels of halving size, stacked. Each repeats its first column, so a lookup never wraps."""
     top = min((max(picture.shape[:2]) - 1).bit_length(), LEVELS - 1)
-    image = Image.fromarray(picture).resize((1 << top, 1 << top), Image.Resampling.BILINEAR)
-    stack, row = np.zeros(((2 << top) + top, (1 << top) + 1), np.int64), 0
+    image = Image.fromarray(picture).resize((1 << top, 1 << top), Image.Resampling.BILINEAR).convert("RGBX")
+    stack, row = np.zeros((2 << top, (1 << top) + 1), np.int64), 0
     for _ in range(top + 1):
         side = image.width
-        level = stack[row : row + side + 1, : side + 1]
-        level[:side, :side] = _pack_texels(np.asarray(image))
-        level[side] = level[0]
+        level = stack[row : row + side, : side + 1]
+        level[:, :side] = _pack_texels(np.asarray(image))
         level[:, side] = level[:, 0]
-        image, row = image.reduce(2), row + side + 1
+        image, row = image.reduce(2), row + side
     return stack
 
 
