@@ -16,7 +16,10 @@ def beside(folder: Path, written: str) -> Path | None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once it is whole. A full disk or a kill leaves the old one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
+        yield path
+        return
+    (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
         yield Path(scratch, path.name)
         Path(scratch, path.name).replace(path)

@@ -98,7 +98,9 @@ def _blend_piece(count: int, scratch: Scratch, rgb: np.ndarray) -> None:
         at = uint64(column)
         left, right, lamp = _halves(scratch, _LEFT + at), _halves(scratch, _RIGHT + at), _halves(scratch, _LAMP + at)
         tint = real[_RED + at], real[_GREEN + at], real[_BLUE + at]
-        colour = blend(left, right, lamp, whole[_TEXEL_WEIGHTS + at], whole[_LIGHT_WEIGHTS + at], real[_LIFT + at], tint)
+        colour = blend(
+            left, right, lamp, whole[_TEXEL_WEIGHTS + at], whole[_LIGHT_WEIGHTS + at], real[_LIFT + at], tint
+        )
         for channel in range(3):
             rgb[uint64(3 * column + channel)] = uint8(int32(colour[channel]))
 

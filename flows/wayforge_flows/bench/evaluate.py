@@ -4,14 +4,15 @@ import time
 from functools import partial
 from pathlib import Path
 
+from wayforge_flows.bench.request import Request
 from wayforge_flows.config import RunConfig, with_settings
 from wayforge_flows.executor import Workers
 from wayforge_flows.policies import fitted_to, open_policy
 from wayforge_flows.trial import Trial, trials
 
 
-def measure_evaluate(checkpoints: dict[str, str], config: RunConfig) -> list[dict]:
-    return [_case(Path(checkpoint), config) for checkpoint in checkpoints.values()]
+def measure(request: Request) -> list[dict]:
+    return [_case(checkpoint, request.config()) for checkpoint in request.checkpoints("laptop").values()]
 
 
 def _case(checkpoint: Path, config: RunConfig) -> dict:

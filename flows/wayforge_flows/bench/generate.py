@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from wayforge.machine import cores
-from wayforge_flows.config import load_config
+from wayforge_flows.bench.request import Request
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
 
@@ -17,10 +17,10 @@ _SHARDS = {"multitask": 11, "laptop": 40}  # visits to a scene: every kind of sc
 _SCENES = 40  # for each core, in the smaller dataset
 
 
-def measure_generate(overrides: list[str]) -> list[dict]:
-    costs = [_cost(preset, visits, overrides) for preset, visits in _SHARDS.items()]  # which also compiles the kernels
-    (_, small), (shared, large) = (_stage(times * _SCENES * cores(), cores(), overrides) for times in (1, 10))
-    alone, _ = _stage(10 * _SCENES * cores(), 1, overrides)
+def measure(request: Request) -> list[dict]:
+    costs = [_cost(preset, visits, request) for preset, visits in _SHARDS.items()]  # which also compiles the kernels
+    (_, small), (shared, large) = (_stage(times * _SCENES * cores(), cores(), request) for times in (1, 10))
+    alone, _ = _stage(10 * _SCENES * cores(), 1, request)
     return [
         *costs,
         {"name": f"{cores()} workers and one", "ours": shared, "peer": alone, "unit": "frames/s"},
@@ -28,10 +28,10 @@ def measure_generate(overrides: list[str]) -> list[dict]:
     ]
 
 
-def _cost(preset: str, visits: int, overrides: list[str]) -> dict:
+def _cost(preset: str, visits: int, request: Request) -> dict:
     """From the scene's seed to its rows on disk. A first shard warms the process up, and is not counted."""
     sizes = "rig.width=224", "rig.height=224", f"generate.episodes_a_shard={visits}"
-    config = load_config(preset, overrides=["seed=7", *sizes, *overrides])[0]
+    config = request.config("seed=7", *sizes, preset=preset)
     with tempfile.TemporaryDirectory() as scratch:
         work, stage = Path(scratch), Generate(config, Path(scratch))
         stage.run_shard(0, work)
@@ -42,10 +42,10 @@ def _cost(preset: str, visits: int, overrides: list[str]) -> dict:
     return {"name": name, "ours": rate, "peer": None, "speedup": None, "unit": "tri-views a core-second"}
 
 
-def _stage(scenes: int, workers: int, overrides: list[str]) -> tuple[float, float]:
+def _stage(scenes: int, workers: int, request: Request) -> tuple[float, float]:
     """The whole stage's frames a second, and the peak megabytes of its largest worker."""
     sizes = f"scenes.train.generated={scenes}", "generate.held_out_episodes=2", f"workers={workers}"
-    config, peaks = load_config(overrides=["seed=7", *sizes, *overrides])[0], list[int]()
+    config, peaks = request.config("seed=7", *sizes), list[int]()
 
     def watch(_share: float) -> None:
         for worker in active_children():

@@ -17,7 +17,8 @@ from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.training.grpo import GroupedGRPOTrainer, grpo_trainer
 from wayforge.training.prompts import PromptPool
 from wayforge.training.session import Session
-from wayforge_flows.config import RunConfig, load_config
+from wayforge_flows.bench.request import Request
+from wayforge_flows.config import RunConfig
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
 
@@ -36,8 +37,9 @@ def stock_twin(grouped: GroupedGRPOTrainer, model: Any, batch: int) -> GRPOTrain
     return GRPOTrainer(model, grouped.reward_funcs, grouped.args, dataset, processing_class=grouped.processing_class)
 
 
-def measure_grpo(presets: list[str], overrides: list[str]) -> list[dict]:
-    return [_case(preset, load_config(preset, overrides=[*_SMALL, *overrides])[0]) for preset in presets]
+def measure(request: Request) -> list[dict]:
+    presets = [request.preset] if request.preset else ["laptop", "smolvlm"]
+    return [_case(preset, request.config(*_SMALL, preset=preset)) for preset in presets]
 
 
 def _case(name: str, config: RunConfig) -> dict:

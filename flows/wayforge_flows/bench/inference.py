@@ -15,6 +15,7 @@ from wayforge.models.checkpoint import load_policy, save_policy
 from wayforge.models.slow_fast.policy import SlowFastPolicy
 from wayforge.models.whole_body.policy import WholeBodyPolicy
 from wayforge_flows.bench.recorded import STEPS, Recording
+from wayforge_flows.bench.request import Request
 from wayforge_flows.config import RunConfig
 from wayforge_serving.loading import load_fast
 
@@ -64,11 +65,15 @@ def _cases(name: str, checkpoint: Path, device: str, recording: Recording | None
     return [case | {"speedup": case["peer"] / case["ours"]} for case in cases]
 
 
-def measure_inference(checkpoints: dict[str, str], device: str) -> list[dict]:
-    return [case for name, folder in checkpoints.items() for case in _cases(name, Path(folder), device)]
+def measure(request: Request) -> list[dict]:
+    config = request.config()
+    if request.preset and not request.policies:
+        return _untrained(config)
+    checkpoints = request.checkpoints("laptop", "humanoid")
+    return [case for name, folder in checkpoints.items() for case in _cases(name, folder, config.device)]
 
 
-def measure_untrained(config: RunConfig) -> list[dict]:
+def _untrained(config: RunConfig) -> list[dict]:
     """The config's model as it is before training, on what a tiny one sees through the same cameras."""
 
     def build(shape: RunConfig) -> Any:

@@ -19,7 +19,8 @@ from wayforge.data.schema import Description, image_key
 from wayforge.models.checkpoint import resolve_device
 from wayforge.training.session import Session
 from wayforge.training.sft import new_slow_fast, share_front_end, train_fast, train_slow
-from wayforge_flows.config import RunConfig, load_config
+from wayforge_flows.bench.request import Request
+from wayforge_flows.config import RunConfig
 from wayforge_flows.stage import execute
 from wayforge_flows.stages.generate import Generate
 
@@ -27,8 +28,8 @@ _BATCHES = 20
 _SIZES = "scenes.train.generated=80", "generate.held_out_episodes=2", "sft.fast.steps=100", "sft.slow.steps=100"
 
 
-def measure_loader(overrides: list[str]) -> list[dict]:
-    config = load_config(overrides=["seed=7", *_SIZES, *overrides])[0]
+def measure(request: Request) -> list[dict]:
+    config = request.config("seed=7", *_SIZES)
     python = Path(os.environ.get("LEROBOT_PYTHON", ".venv-lerobot/bin/python"))
     if not python.exists():
         raise InputError("the peer needs its own environment. Run `make .venv-lerobot`, or set LEROBOT_PYTHON.")

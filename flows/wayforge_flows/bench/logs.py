@@ -11,6 +11,7 @@ from wayforge.data.logs.importer import Importer
 from wayforge.robots import messages as ros
 from wayforge.robots.odometry import OdometryNoise
 from wayforge.robots.profile import read_profile
+from wayforge_flows.bench.request import Request
 from wayforge_flows.logs import check_and_preview
 from wayforge_serving.teleoperation import teleoperate
 
@@ -26,7 +27,7 @@ def _decode_all(path: Path) -> None:
                 ros.image_of(message)
 
 
-def measure_import() -> list[dict]:
+def measure(request: Request) -> list[dict]:
     """In this process's own CPU time, with validation and the libraries that it loads."""
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as scratch:

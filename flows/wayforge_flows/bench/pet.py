@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wayforge.planning.astar import route_length
-from wayforge_flows.config import load_config
+from wayforge_flows.bench.request import Request
 from wayforge_flows.stages.generate import Generate
 from wayforge_flows.trial import conditions
 
@@ -16,11 +16,11 @@ PAPER = 4.8  # GPU-seconds a trajectory, for the motion alone (TANGO, Table 6). 
 _EPISODES = 60
 
 
-def measure_pet(overrides: list[str]) -> list[dict]:
+def measure(request: Request) -> list[dict]:
     """The generate stage's own shards, in test scenes. A first shard warms the process up, and is not counted."""
     sizes = f"generate={{held_out_episodes: {_EPISODES}, episodes_a_shard: {_EPISODES}}}"
     scenes = f"scenes={{train: {{generated: 2}}, test: {{generated: {_EPISODES // 3}}}}}"
-    config = load_config("traverse", overrides=[sizes, scenes, *overrides])[0]
+    config = request.config(sizes, scenes, preset="traverse")
     with tempfile.TemporaryDirectory() as scratch:
         work, stage = Path(scratch), Generate(config, Path(scratch))
         stage.run_shard(0, work)

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -19,16 +18,18 @@ from wayforge.render.renderer import Renderer, Views, rig_views
 from wayforge.world.importers.scene_file import import_scene
 from wayforge.world.scene import Mesh, Scene
 from wayforge.world.sources import open_scene
+from wayforge_flows.bench.request import Request
 
 _POSES, _ROUNDS, _CAMERAS = 64, 5, 1024
 _HABITAT = 10_000  # frames/s on one GPU (Savva et al. 2019)
 _SIZES = ((224, 224), (640, 480))
 
 
-def measure_render(paths: list[Path], device: str) -> list[dict]:
+def measure(request: Request) -> list[dict]:
+    device = request.config().device
     scenes = [
         open_scene("home:0"),
-        *(import_scene(path, Body()) if path.is_file() else open_scene(str(path)) for path in paths),
+        *(import_scene(path, Body()) if path.is_file() else open_scene(str(path)) for path in request.scenes),
     ]
     gpu = [_on_the_gpu(scene) for scene in scenes] if resolve_device(device) == "cuda" else []
     return gpu + [_case(scene, *size) for scene in scenes for size in _SIZES if device != "cuda"]

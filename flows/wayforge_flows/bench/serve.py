@@ -15,6 +15,7 @@ import psutil
 from wayforge.contracts.motion import CHUNK_PERIOD
 from wayforge.contracts.policy import EpisodeState
 from wayforge_flows.bench.recorded import Recording, numbers_of
+from wayforge_flows.bench.request import Request
 from wayforge_serving.client import open_served
 from wayforge_serving.loading import load_fast
 from wayforge_serving.repository import write_repository
@@ -90,15 +91,15 @@ def _load(
     return robots, memory
 
 
-def measure_serve(checkpoints: dict[str, str], device: str) -> list[dict]:
+def measure(request: Request) -> list[dict]:
     """The peer is the same server with the model in eager torch, for a quarter as long."""
-    cases = []
-    for name, checkpoint in checkpoints.items():
-        local = load_fast(Path(checkpoint), device)
+    cases, device = [], request.config().device
+    for name, checkpoint in request.checkpoints("laptop", "humanoid").items():
+        local = load_fast(checkpoint, device)
         recording = Recording(local)
         steps = 10_000 if recording.planar else 960
         with tempfile.TemporaryDirectory() as scratch:
-            write_repository(Path(checkpoint), repository := Path(scratch, "models"))
+            write_repository(checkpoint, repository := Path(scratch, "models"))
             robots, memory = _load(repository, recording, steps, "auto", device)
             eager = _load(repository, recording, steps // 4, "eager", device)[0]
         for system in ("latencies", "thoughts")[: 1 + recording.planar]:

@@ -19,15 +19,16 @@ from wayforge.world.scene import Scene, load_scene
 from wayforge.world.splats import Splats
 from wayforge.world.walkability import Walkability
 from wayforge_flows.bench.render import sample_views
+from wayforge_flows.bench.request import Request
 
 _SIZE, _POSES, _ROUNDS = 224, 6, 3
 
 
-def measure_splats(paths: list[Path]) -> list[dict]:
-    if not paths:
+def measure(request: Request) -> list[dict]:
+    if not request.scenes:
         raise InputError("there are no splats to draw. Give --scenes a 3DGS PLY, or a scene imported from one.")
     with redirect_stdout(sys.stderr):  # Warp reports what it compiles
-        return [_case(path.name, *_subject(path)) for path in paths]
+        return [_case(path.name, *_subject(path)) for path in request.scenes]
 
 
 def _subject(path: Path) -> tuple[Scene, Views]:

@@ -3,13 +3,13 @@
 from wayforge.contracts.errors import InputError
 from wayforge.evaluation.tracking import drill_jobs, summarise_drills
 from wayforge.machine import cores
-from wayforge_flows.config import load_config
+from wayforge_flows.bench.request import Request
 from wayforge_flows.executor import Workers
 
 
-def measure_tracker(overrides: list[str]) -> list[dict]:
+def measure(request: Request) -> list[dict]:
     """`humanoid.tracker` is the peer. Less is better in every case, so `speedup` is the peer's figure over ours."""
-    config = load_config("tracker", overrides=overrides)[0]
+    config = request.config(preset="tracker")
     if not config.humanoid.tracker:
         raise InputError(
             "`bench tracker` needs a peer. Give --tracker with twist2_1017_25k.onnx from github.com/amazon-far/TWIST2, "

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,11 +33,15 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Measure parts of Wayforge beside their peers. The first case of each is its headline."""
+    from wayforge_flows.bench.request import Request
+
     paths, changes = [*(scenes or []), *map(Path, context.args)], as_overrides({"humanoid.tracker": tracker})
-    results = {}
+    request, results = Request(paths, policy or [], preset, [*(overrides or []), *changes]), {}
     for part in [name] if name else _USUAL:
         try:
-            cases = _measure(part, paths, policy or [], preset, [*(overrides or []), *changes])
+            cases = importlib.import_module(f"wayforge_flows.bench.{'logs' if part == 'import' else part}").measure(
+                request
+            )
         except InputError as error:
             if name:
                 raise
@@ -57,27 +60,3 @@ def _in_words(case: dict) -> str:
     ours, peer = (case[side] and f"{float(f'{case[side]:.4g}'):g}" for side in ("ours", "peer"))
     ratio = f"  {case['speedup']:.1f}x" if case["speedup"] else ""
     return f"{case['name']:<40} {ours or '-':>8}" + (f" against {peer:>6}" if peer else "") + f" {case['unit']}{ratio}"
-
-
-def _measure(name: str, paths: list[Path], policies: list[str], preset: str | None, overrides: list[str]) -> list[dict]:
-    from wayforge_flows.config import load_config
-    from wayforge_flows.policies import pin, reference_checkpoints
-
-    module = importlib.import_module(f"wayforge_flows.bench.{'logs' if name == 'import' else name}")
-    measure, (config, workspace) = getattr(module, f"measure_{name}"), load_config(preset, None, overrides)
-
-    def checkpoints(*usual: str) -> dict[str, str]:
-        return {own: pin(own, workspace) for own in policies} or {own: reference_checkpoints()[own] for own in usual}
-
-    if name == "inference" and preset and not policies:
-        return module.measure_untrained(config)
-    arguments: dict[str, Callable[[], tuple]] = {
-        "render": lambda: (paths, config.device),
-        "splats": lambda: (paths,),
-        "grpo": lambda: ([preset] if preset else ["laptop", "smolvlm"], overrides),
-        "evaluate": lambda: (checkpoints("laptop"), config),
-        "inference": lambda: (checkpoints("laptop", "humanoid"), config.device),
-        "serve": lambda: (checkpoints("laptop", "humanoid"), config.device),
-        "import": lambda: (),
-    }
-    return measure(*arguments.get(name, lambda: (overrides,))())

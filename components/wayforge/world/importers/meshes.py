@@ -16,6 +16,8 @@ from wayforge.files import beside
 from wayforge.world.importers import gltf
 from wayforge.world.importers.nodes import GREY, Model, Node, Part, assemble, check_count, grain_of
 
+_Loaded = tuple[trimesh.Scene, list[str]]  # and the names of its glass
+
 
 class _Folder(trimesh.resolvers.FilePathResolver):
     """Hands trimesh the files beside a scene and no others, and notes those that it could not."""
@@ -36,7 +38,7 @@ class _Folder(trimesh.resolvers.FilePathResolver):
 def read_mesh(path: Path) -> Model:
     folder, is_obj = _Folder(path), path.suffix.lower() == ".obj"
     try:
-        loaded, glass = (_load_obj(path, folder), []) if is_obj else _load_gltf(path, folder)
+        loaded, glass = (_load_obj if is_obj else _load_gltf)(path, folder)
     except InputError:
         raise
     except Exception as error:  # trimesh passes on whatever its parsers raise
@@ -64,13 +66,12 @@ def read_mesh(path: Path) -> Model:
     return assemble(parts)._replace(grain=grain, glass=tuple(glass))
 
 
-def _load_obj(path: Path, folder: _Folder) -> trimesh.Scene:
+def _load_obj(path: Path, folder: _Folder) -> _Loaded:
     _refuse_half_a_line(path)
-    return trimesh.load_scene(path, resolver=folder, process=False, split_objects=True)
+    return trimesh.load_scene(path, resolver=folder, process=False, split_objects=True), []
 
 
-def _load_gltf(path: Path, folder: _Folder) -> tuple[trimesh.Scene, list[str]]:
-    """And the names of its glass."""
+def _load_gltf(path: Path, folder: _Folder) -> _Loaded:
     header, folder.embedded = gltf.unpack(path.read_bytes())
     gltf.refuse_unread(header)
     gltf.spell_out_instances(header, folder.get)
