@@ -22,7 +22,7 @@ def test_a_link_stays_a_link_and_its_target_is_written(tmp_path):
 
 def test_a_pipe_is_written_through(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         with replacing(pipe) as file:
             file.write_text("new")
         assert reader.read() == "new" and pipe.is_fifo()

@@ -38,8 +38,9 @@ def bench(
     paths, changes = [*(scenes or []), *map(Path, context.args)], as_overrides({"humanoid.tracker": tracker})
     request, results = Request(paths, policy or [], preset, [*(overrides or []), *changes]), {}
     for part in [name] if name else _USUAL:
+        module = importlib.import_module(f"wayforge_flows.bench.{'logs' if part == 'import' else part}")
         try:
-            cases = importlib.import_module(f"wayforge_flows.bench.{'logs' if part == 'import' else part}").measure(
+            cases = module.measure(
                 request
             )
         except InputError as error:
