@@ -9,7 +9,7 @@ from wayforge.contracts.cameras import Rig
 from wayforge.contracts.errors import InputError
 from wayforge.contracts.policy import ActionChunk, Decision
 from wayforge.contracts.robot import Body
-from wayforge.evaluation.baselines import ShuffledImages, Straight
+from wayforge.evaluation.baselines import Blind, ShuffledImages, Straight
 from wayforge.evaluation.benchmark import draw_episodes, load_episodes
 from wayforge.evaluation.evaluator import run_episodes
 from wayforge.evaluation.metrics import summarise, wilson
@@ -110,6 +110,15 @@ def test_decisions_arrive_late_and_the_policy_never_sees_the_world_frame(hall):
 def test_shuffling_misleads_the_slow_system_only(hall):
     run(ShuffledImages(spy := Spy()), hall, replace(hall, start=(3, 1, -2), seed=1), step_limit=1)
     np.testing.assert_array_equal([seen.images for seen in spy.reasoned], [seen.images for seen, _ in spy.acted[::-1]])
+
+
+def test_the_blind_control_misleads_both_systems(hall):
+    episodes = hall, replace(hall, start=(3, 1, -2), seed=1)
+    run(truth := Spy(), *episodes, step_limit=1)
+    run(Blind(spy := Spy()), *episodes, step_limit=1)
+    others = [seen.images for seen in truth.reasoned[::-1]]
+    np.testing.assert_array_equal([seen.images for seen in spy.reasoned], others)
+    np.testing.assert_array_equal([seen.images for seen, _ in spy.acted], others)
 
 
 @pytest.mark.parametrize(("hits", "count"), [(0, 10), (264, 300), (5, 5)])

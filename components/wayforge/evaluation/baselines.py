@@ -50,13 +50,8 @@ class ShuffledImages(NoPixel):
     def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision | None]:
         if len(self._seen) < 500:
             self._seen += [(state.seed, seen.images) for seen, state in zip(observations, states, strict=True)]
-        swapped, misled = [], []
-        for seen, state in zip(observations, states, strict=True):
-            others = [images for seed, images in self._seen if seed != state.seed] or [np.zeros_like(seen.images)]
-            swapped.append(
-                replace(seen, images=others[np.random.default_rng([state.seed, int(seen.time)]).integers(len(others))])
-            )
-            misled.append(state.scratch.setdefault("misled", EpisodeState(state.seed)))
+        swapped = list(map(self._swapped, observations, states))
+        misled = [state.scratch.setdefault("misled", EpisodeState(state.seed)) for state in states]
         decisions = self.policy.reason(swapped, misled)
         for memory, decision in zip(misled, decisions, strict=True):
             if decision:
@@ -65,6 +60,23 @@ class ShuffledImages(NoPixel):
             decision and replace(decision, reference=seen)
             for decision, seen in zip(decisions, observations, strict=True)
         ]
+
+    def _swapped(self, seen: Observation, state: EpisodeState) -> Observation:
+        others = [images for seed, images in self._seen if seed != state.seed] or [np.zeros_like(seen.images)]
+        return replace(seen, images=others[np.random.default_rng([state.seed, int(seen.time)]).integers(len(others))])
+
+
+class Blind(ShuffledImages):
+    """Neither system sees its own episode."""
+
+    def reason(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> list[Decision | None]:
+        return [
+            decision and replace(decision, reference=self._swapped(decision.reference, state))
+            for decision, state in zip(super().reason(observations, states), states, strict=True)
+        ]
+
+    def act(self, observations: Sequence[Observation], states: Sequence[EpisodeState]) -> Sequence[ActionChunk]:
+        return self.policy.act(list(map(self._swapped, observations, states)), states)
 
 
 def told_otherwise(episodes: Sequence[Episode]) -> list[Episode]:
@@ -75,4 +87,4 @@ def told_otherwise(episodes: Sequence[Episode]) -> list[Episode]:
     ]
 
 
-CONTROLS = {"no-pixel": NoPixel, "shuffled-images": ShuffledImages}
+CONTROLS = {"no-pixel": NoPixel, "shuffled-images": ShuffledImages, "blind": Blind}

@@ -13,7 +13,7 @@ from wayforge_flows.cli.options import ConfigFile, Json, Overrides, Preset, Trac
 app = typer.Typer()
 _EPISODES_A_SCENE = 3
 _WORDS = PLANAR_TASKS[1:]
-_CONTROLS = {"no-pixel": ("point", *_WORDS), "shuffled-images": ("point", *_WORDS), "other-goal": _WORDS}
+_CONTROLS = dict.fromkeys(("no-pixel", "shuffled-images", "blind"), PLANAR_TASKS) | {"other-goal": _WORDS}
 """The tasks that each is for. The others are for `traverse`."""
 
 
@@ -41,6 +41,7 @@ def evaluate(
         Literal[
             "no-pixel",
             "shuffled-images",
+            "blind",
             "other-goal",
             "no-editing",
             "no-rtc",
