@@ -1,11 +1,14 @@
 """The base of every typed config, and the YAML that users write them in."""
 
+import re
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from wayforge.contracts.errors import InputError
+
+_BLANKS = {"\t": "tabs", "\xa0": "no-break spaces"}
 
 
 class Settings(BaseModel):
@@ -39,9 +42,28 @@ class _Loader(yaml.SafeLoader):
                 )
         return super().construct_mapping(node, deep)
 
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        """YAML reads 010 as 8 and 1:30 as 90. As text, they are 10 and an error to a field that wants a number."""
+        return node.value if re.match(r"[-+]?0\d|.*:", node.value) else super().construct_yaml_int(node)
 
-def read_yaml(text: bytes | str, origin: str) -> Any:
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+
+
+class _TextLoader(_Loader):
+    """For files of names, where room 1.10 is not room 1.1, and a shop may be called NO."""
+
+
+for _kind in ("int", "float", "bool", "timestamp"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_scalar)
+
+
+def read_yaml(text: bytes | str, origin: str, as_text: bool = False) -> Any:
+    """`as_text` leaves numbers and the like as they were typed."""
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _TextLoader if as_text else _Loader)
     except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from error
+        source = getattr(getattr(error, "problem_mark", None), "buffer", None) or ""
+        blanks = [name for blank, name in _BLANKS.items() if blank in source]
+        advice = f"\nIt holds {' and '.join(blanks)}. Use plain spaces." if blanks else ""
+        raise InputError(f"{origin} is not valid YAML: {error}{advice}") from error

@@ -134,6 +134,9 @@ def test_frozen_episodes_replay_exactly_and_notice_a_changed_scene(tmp_path, cli
     drawn = json.loads(cli(*common, "--episodes", 4, "--seed", 3, "--save-episodes", file).stdout)
     assert json.loads(cli(*common, "--episode-file", file).stdout)["per_episode"] == drawn["per_episode"]
     stored = json.loads(file.read_text())
+    file.write_text(json.dumps(stored | {"episodes": [stored["episodes"][0] | {"case": "follow"}]}))
+    with pytest.raises(InputError, match=r"episode 0 has the case 'follow'.*point/outdoors"):
+        load_episodes(file)
     file.write_text(json.dumps(stored | {"scenes": dict.fromkeys(stored["scenes"], "other")}))
     with pytest.raises(InputError, match="no longer"):
         load_episodes(file)

@@ -33,12 +33,19 @@ def test_set_beats_the_file_which_beats_its_preset(tmp_path, encoding):
         ("rig.cameras=[{name: a, zoom: 2}]", "Unknown key rig.cameras.0.zoom"),
         ("rig.cameras=[]", "one to three"),
         ("body.radius=.nan", "body.radius"),
+        ("seed=1:30", "seed.*1:30"),
+        ("sft=fast:\n\tsteps: 1", "It holds tabs"),
+        ("sft=init:\xa0a\nmuon: true", "no-break spaces"),
         ("sft={init: a, init: b}", "twice"),
     ],
 )
 def test_a_wrong_setting_is_named(override, message):
     with pytest.raises(InputError, match=message):
         load_config(overrides=[override])
+
+
+def test_a_leading_zero_is_not_octal():
+    assert load_config(overrides=["seed=010"])[0].seed == 10
 
 
 def test_an_unknown_key_stops_a_run_before_it_touches_anything(tmp_path, cli):

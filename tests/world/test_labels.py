@@ -10,6 +10,7 @@ from wayforge.contracts.errors import InputError
 from wayforge.contracts.robot import Body
 from wayforge.render.renderer import Renderer, rig_views
 from wayforge.world.colouring import colour_word
+from wayforge.world.importers.labels import read_labels
 from wayforge.world.importers.scene_file import import_scene
 from wayforge.world.naming import shared_prefixes, spoken_name
 from wayforge.world.procedural.materials import COLOURS
@@ -33,6 +34,13 @@ from wayforge.world.walkability import PROHIBITED, WALKABLE
 )
 def test_a_node_is_called_what_a_person_would_call_it(node, name):
     assert spoken_name(node) == name
+
+
+@pytest.mark.parametrize("name", ["1.10", "007", "NO", "24:7", "2020-01-01"])
+def test_a_name_stays_as_it_was_typed(name, tmp_path):
+    (tmp_path / "labels.yaml").write_text(f"rooms:\n  - name: {name}\n    box: [0, 0, 4.50, 1e1]")
+    (room,) = read_labels(tmp_path / "labels.yaml").rooms
+    assert (room.name, room.box) == (name, (0, 0, 4.5, 10))
 
 
 def test_a_makers_prefix_is_not_part_of_a_name():

@@ -14,7 +14,7 @@ from wayforge.contracts.language import PLANAR_TASKS
 from wayforge.contracts.robot import Body
 from wayforge.files import replacing
 from wayforge.settings import Settings, explain
-from wayforge.tasks.cases import task_of
+from wayforge.tasks.cases import CASES, task_of
 from wayforge.tasks.episodes import sample_episodes
 from wayforge.tasks.site import open_site
 from wayforge.tasks.task import Episode
@@ -89,6 +89,10 @@ def load_episodes(path: Path, case: str | None = "point") -> list:
         raise InputError(f"cannot read the episode file {path}: {error}. `--save-episodes` writes one.") from error
     if case and stored.task != task_of(case):
         raise InputError(f"{path} holds {stored.task} episodes. Give --task {stored.task}.")
+    cases = [name for name in CASES if task_of(name) == stored.task]
+    for number, episode in enumerate(stored.episodes):
+        if isinstance(episode, Episode) and episode.case not in cases:
+            raise InputError(f"{path}: episode {number} has the case {episode.case!r}. Use one of: {', '.join(cases)}.")
     for source, fingerprint in stored.scenes.items():
         if open_scene(source).fingerprint != fingerprint:
             raise InputError(

@@ -30,7 +30,7 @@ Name = Annotated[str, Field(min_length=1), AfterValidator(lambda name: " ".join(
 
 
 class _Entry(Settings):
-    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -73,7 +73,7 @@ class Labels(_Entry):
 def read_labels(path: Path) -> Labels:
     if not path.is_file():
         raise InputError(f"its labels {path} do not exist. Check the path.")
-    if not (fields := read_yaml(path.read_bytes(), str(path))):
+    if not (fields := read_yaml(path.read_bytes(), str(path), as_text=True)):
         raise InputError(f"its labels {path} are empty. Add nodes, objects, rooms or shops, or leave --labels out.")
     try:
         return Labels.model_validate(fields)
