@@ -115,7 +115,7 @@ def execute(stage: Stage, progress: Callable[[float], None] = lambda share: None
 
     def tick() -> None:
         within = float((work / "progress").read_text() or 0) if (work / "progress").exists() else 0.0
-        progress(min(within or len(list(work.glob("done-*"))) / max(shards, 1), 1))
+        progress(min(within if stage.threaded else len(list(work.glob("done-*"))) / max(shards, 1), 1))
 
     if stage.config.executor == "kubernetes":
         from wayforge_flows.cluster.executor import run_as_jobs

@@ -5,7 +5,9 @@ server's whole process group.
 """
 
 import contextlib
+import errno
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,7 +21,7 @@ from pathlib import Path
 _GRACE = 5  # s between SIGTERM and SIGKILL
 
 
-class ServerError(Exception):
+class ServerError(OSError):
     """A server did not start."""
 
 
@@ -43,6 +45,8 @@ def tethered(
         deadline = time.monotonic() + patience
         while not _answers(ready_url):
             if supervisor.poll() is not None or time.monotonic() > deadline:
+                if shutil.disk_usage(folder).free < 2**20:  # then its log is empty too
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 raise ServerError(
                     f"{Path(command[0]).name} did not start. {log} ends:\n{log.read_text(errors='replace')[-1500:]}"
                 )

@@ -9,8 +9,8 @@ import typer
 from wayforge.contracts.errors import InputError
 from wayforge_flows.cli import bench, data, episodes, evaluate, pipeline, scene, serve, team, tools
 
-# As safetensors, SQLite and torch say it. None of them raises an OSError.
-_FULL_DISK = "No space left|File too large|quota exceeded|disk is full|unexpected pos|failed writing file"
+# As the system, SQLite and torch say it. Most libraries pass it on in errors of their own.
+_FULL_DISK = "No space left on device|File too large|Disk quota exceeded|disk is full|unexpected pos|failed writing file"
 app = typer.Typer(
     help="From scenes to a served navigation policy.",
     no_args_is_help=True,
@@ -30,14 +30,14 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app()
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
     except Exception as error:
         from concurrent.futures import BrokenExecutor
 
         if isinstance(error, BrokenExecutor):
             sys.exit("error: a worker was killed, perhaps for lack of memory. Run the command again to resume.")
-        if not re.search(_FULL_DISK, str(error)):
+        full = re.search(_FULL_DISK, str(error))
+        if not (full or isinstance(error, InputError | OSError)):
             raise
-        sys.exit("error: the disk is full. Make room, and run the command again to resume.")
+        reason = f"the disk is full ({full[0]}). Make room, and run the command again to resume." if full else error
+        print(f"error: {reason}", file=sys.stderr)
+        sys.exit(2)
