@@ -32,6 +32,8 @@ def stock_twin(grouped: GroupedGRPOTrainer, model: Any, batch: int) -> GRPOTrain
         for number, prompt in enumerate(grouped.prompts(list(range(first, first + batch))), first):
             images = [Image.fromarray(part) for part in prompt if not isinstance(part, str)]
             rows.append({"number": number, "prompt": chat(prompt), "images": images})
+    head = model.get_output_embeddings()
+    head.bias = getattr(head, "bias", None)  # TRL reads it, and PEFT's wrapper for new tokens has none
     dataset = Dataset.from_dict({"row": range(len(rows))})
     dataset.set_transform(lambda asked: {key: [rows[row][key] for row in asked["row"]] for key in rows[0]})
     return GRPOTrainer(model, grouped.reward_funcs, grouped.args, dataset, processing_class=grouped.processing_class)
