@@ -60,7 +60,7 @@ def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.D
     splits: dict[str, list[int]] = {}
     files, frames, fingerprints = [], 0, [""] * len(planned.scenes)
     for number, (split, shard) in enumerate(shards):
-        table = pq.read_table(shard)
+        table = pq.ParquetFile(shard, pre_buffer=False).read(use_threads=False)
         for scene, fingerprint in json.loads(table.schema.metadata[b"fingerprints"]).items():
             fingerprints[int(scene)] = fingerprint
         lengths = np.bincount(table["episode_index"].to_numpy()).tolist()
