@@ -52,22 +52,7 @@ class MapPicture:
 
 def scene_picture(site: Site) -> Image.Image:
     """The map with a metre grid in world coordinates, beside six views from the numbered places."""
-    plan, rng = MapPicture(site.grid, site.body.radius, 900), np.random.default_rng(0)
-    roomy = site.grid.main_space(site.body.radius) * np.minimum(site.grid.room * site.grid.resolution, 1) ** 4
-    spots = np.argwhere(roomy)[:, ::-1] + 0.5
-    places = (
-        site.grid.to_world(rng.choice(spots, 6, p=roomy[roomy > 0] / roomy[roomy > 0].sum(dtype=float)))
-        if len(spots)
-        else spots
-    )
-    around = np.linspace(-np.pi, np.pi, 16, endpoint=False)
-    poses = np.array(
-        [
-            (*place, around[np.convolve(site.grid.ranges(place, around, 6), [1, 1, 1], "same").argmax()])
-            for place in places
-        ]
-    )
-
+    plan, poses = MapPicture(site.grid, site.body.radius, 900), site.viewpoints(6)
     if site.scene.splats:
         _plot_splats(plan, site.scene.splats, site.body.height)
     draw = ImageDraw.Draw(plan.image)

@@ -9,7 +9,7 @@ from wayforge.tasks.site import Site
 from wayforge.tasks.task import Episode
 from wayforge.world.procedural.kinds import OUTDOORS, is_generated, region_of
 
-_PATIENCE = 12, 1  # draws, of which point goal's is already exhaustive
+_DRAWS = 12  # point goal's one draw is already exhaustive
 
 
 def suits(site: Site, case: str) -> bool:
@@ -31,11 +31,11 @@ def mixed_episodes(site: Site, visits: range, seed: int, shares: Mapping[str, fl
 
 def sample_episodes(site: Site, numbers: range, seed: int, case: str = "point") -> list[Episode]:
     """Those with these numbers. Each depends on the scene's content, `seed` and its number alone."""
-    task, episodes = task_class(case), []
+    task, episodes, draws = task_class(case), [], 1 if case == "point" else _DRAWS
     if lack := task.unsuited(site, case):
         raise InputError(f"{site.source} cannot host {case}: it lacks {lack}. See docs/tasks.md.")
     for number in numbers:
-        attempts = (task.sample(site, case, number, seed + more * 2**40) for more in range(_PATIENCE[case == "point"]))
+        attempts = (task.sample(site, case, number, seed + more * 2**40) for more in range(draws))
         if not (episode := next(filter(None, attempts), None)):
             wanted = (
                 "route of 3 to 20 m that bends round an obstacle"

@@ -40,9 +40,7 @@ def bench(
     for part in [name] if name else _USUAL:
         module = importlib.import_module(f"wayforge_flows.bench.{'logs' if part == 'import' else part}")
         try:
-            cases = module.measure(
-                request
-            )
+            cases = module.measure(request)
         except InputError as error:
             if name:
                 raise

@@ -37,7 +37,6 @@ def serve(
     from wayforge_serving.access import check_exposure
     from wayforge_serving.repository import write_repository
     from wayforge_serving.server import triton
-    from wayforge_serving.tether import ServerError
 
     settings, folder = load_config(preset, None, overrides, workspace)
     policy, token = policy or settings.registry.champion, os.environ.get("WAYFORGE_TOKEN")
@@ -53,14 +52,9 @@ def serve(
     with tempfile.TemporaryDirectory(prefix="wayforge-serve-") as scratch:
         repository, log = Path(scratch, "models"), Path(scratch, "triton.log")
         write_repository(checkpoint, repository)
-        try:
-            with triton(repository, range(port, port + 3), log, settings.device, host, token) as server:
-                print(
-                    f"Serving {policy} at http://127.0.0.1:{port} and grpc://{host}:{port + 1}. Log: {log}", flush=True
-                )
-                follow(policy, folder, repository, checkpoint, lambda: server.poll() is None)
-        except ServerError as error:
-            raise InputError(str(error)) from error
+        with triton(repository, range(port, port + 3), log, settings.device, host, token) as server:
+            print(f"Serving {policy} at http://127.0.0.1:{port} and grpc://{host}:{port + 1}. Log: {log}", flush=True)
+            follow(policy, folder, repository, checkpoint, lambda: server.poll() is None)
         raise InputError(f"Triton stopped. Its log ends:\n{log.read_text(errors='replace')[-1500:]}")
 
 
