@@ -43,6 +43,7 @@ def write_shard(
 def _write_frames(table: pa.Table, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, path, compression="snappy", use_dictionary=False, write_statistics=False)
+    pa.default_memory_pool().release_unused()  # or Arrow keeps several files' worth
 
 
 def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.Description) -> dict:
