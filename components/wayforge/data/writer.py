@@ -43,7 +43,8 @@ def write_shard(
 def _write_frames(table: pa.Table, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, path, compression="snappy", use_dictionary=False, write_statistics=False)
-    pa.default_memory_pool().release_unused()  # or Arrow keeps several files' worth
+    for pool in pa.default_memory_pool(), pa.system_memory_pool():  # the second trims malloc's fragmented heap
+        pool.release_unused()
 
 
 def finalise(shards: Sequence[tuple[str, Path]], folder: Path, planned: schema.Description) -> dict:
