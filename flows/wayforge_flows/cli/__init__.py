@@ -10,9 +10,7 @@ from wayforge.contracts.errors import InputError
 from wayforge_flows.cli import bench, data, episodes, evaluate, pipeline, scene, serve, team, tools
 
 # As the system, SQLite and torch say it. Most libraries pass it on in errors of their own.
-_FULL_DISK = (
-    "No space left|File too large|Disk quota exceeded|disk is full|unexpected pos|failed writing file"
-)
+_FULL_DISK = "No space left|File too large|Disk quota exceeded|disk is full|unexpected pos|failed writing file"
 app = typer.Typer(
     help="From scenes to a served navigation policy.",
     no_args_is_help=True,
