@@ -55,7 +55,7 @@ class _TextLoader(_Loader):
 
 
 for _kind in ("int", "float", "bool", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_scalar)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def read_yaml(text: bytes | str, origin: str, as_text: bool = False) -> Any:
