@@ -45,7 +45,7 @@ def _cost(preset: str, visits: int, request: Request) -> dict:
 def _stage(scenes: int, workers: int, request: Request) -> tuple[float, float]:
     """The whole stage's frames a second, and the peak megabytes of its largest worker."""
     sizes = f"scenes.train.generated={scenes}", "generate.held_out_episodes=2", f"workers={workers}"
-    config, peaks = request.config("seed=7", *sizes), list[int]()
+    config, peaks = request.config("seed=7", *sizes, preset="laptop"), list[int]()
 
     def watch(_share: float) -> None:
         for worker in active_children():

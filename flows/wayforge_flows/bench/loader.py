@@ -29,7 +29,7 @@ _SIZES = "scenes.train.generated=80", "generate.held_out_episodes=2", "sft.fast.
 
 
 def measure(request: Request) -> list[dict]:
-    config = request.config("seed=7", *_SIZES)
+    config = request.config("seed=7", *_SIZES, preset="laptop")
     python = Path(os.environ.get("LEROBOT_PYTHON", ".venv-lerobot/bin/python"))
     if not python.exists():
         raise InputError("the peer needs its own environment. Run `make .venv-lerobot`, or set LEROBOT_PYTHON.")
